@@ -44,6 +44,7 @@ lock: $(VENV) ## Rewrite requirements/ from pyproject.toml
 	$(LOCK) pyproject.toml --group dev -o requirements/dev.txt
 	$(LOCK) pyproject.toml -c requirements/dev.txt -o requirements/operator.txt
 	$(LOCK) --group pooler -c requirements/dev.txt -o requirements/pooler.txt
+	$(LOCK) --group compiler -c requirements/dev.txt -o requirements/compiler.txt
 
 lab-up: $(VENV) ## Start the lab, or bring it up to date with this checkout
 	@tests/lab/up

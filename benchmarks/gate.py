@@ -15,7 +15,7 @@ from benchmarks.baselines import stage
 from benchmarks.figures import Figure, race
 from benchmarks.tools import pgbench
 from poolwarden import pgwire
-from poolwarden.contract import PROXY_PORT
+from poolwarden.contract.names import PROXY_PORT
 from tests.harness import connector, identity
 from tests.harness.pooler import Pooler
 from tests.harness.postgres import Role

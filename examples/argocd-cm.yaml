@@ -12,7 +12,6 @@ data:
       BudgetShrinking = "Progressing",
       Checking = "Progressing",
       Progressing = "Progressing",
-      RollingOut = "Progressing",
       SwitchingOver = "Progressing",
     }
     local status = obj.status or {}

@@ -6,7 +6,7 @@ import socket
 import psycopg
 import pytest
 
-from poolwarden.contract import PROXY_PORT
+from poolwarden.contract.names import PROXY_PORT
 from tests.harness import chart, kube, operator
 from tests.harness.chart import helm_template, of_kind, render
 from tests.harness.wait import wait_for

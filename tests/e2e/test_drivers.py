@@ -16,7 +16,7 @@ import pytest
 import sqlalchemy
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from poolwarden.contract import RECONNECT_ANNOTATION
+from poolwarden.contract.names import RECONNECT_ANNOTATION
 from tests.e2e.drivers import workload
 from tests.e2e.drivers.workload import CLIENTS, ROUNDS, check, in_tasks, in_threads, query
 from tests.harness import kube

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from poolwarden.api.database import Database
-from poolwarden.contract import DIRECT_PORT, PAUSE_ANNOTATION, PROXY_PORT, REPORT_PORT, TOKEN_PORT
+from poolwarden.contract.names import DIRECT_PORT, PAUSE_ANNOTATION, PROXY_PORT, REPORT_PORT
 from poolwarden.plan import sizing
 from tests.harness import kube, operator
 from tests.harness.argocd import health

@@ -6,9 +6,9 @@ import socket
 
 import psycopg
 import pytest
-
-from poolwarden.contract import PROXY_PORT, SNAPSHOT_PORT
 from poolwarden.gate.tokens import REMEMBER_SECONDS
+
+from poolwarden.contract.names import PROXY_PORT, SNAPSHOT_PORT
 from poolwarden.plan.keys import CLIENT_CA
 from tests.harness import connector, identity, kube
 from tests.harness.wait import wait_for

@@ -8,7 +8,7 @@ from kubernetes.aio import config
 
 from poolwarden.identity.keeper import Keeper
 from poolwarden.kube.client import Cluster
-from poolwarden.plan.certificates import expiry, renew_server
+from poolwarden.pki.certificates import expiry, renew_server
 from poolwarden.plan.keys import SERVER_CA, as_secret_data, secret_data, service_names
 
 SECRET = "trial-identity"

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
-from poolwarden.contract import PROXY_PORT, TOKEN_PORT
+from poolwarden.contract.names import PROXY_PORT
 from poolwarden.plan.keys import CLIENT_CA, secret_data
 from tests.harness import connector, identity, operator
 from tests.harness.identity import Api

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 import yaml
 
-from poolwarden.contract import INTERNAL_PREFIX, PAUSE_ANNOTATION, PROXY_PORT
+from poolwarden.contract.names import PAUSE_ANNOTATION, PROXY_PORT
 from tests.harness import connector, kube, processes, prometheus
 from tests.harness.chart import of_kind, render
 from tests.harness.prometheus import Scrape

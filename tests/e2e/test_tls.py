@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from poolwarden.plan import certificates
+from poolwarden.pki import certificates
 from poolwarden.plan.keys import SERVER_CA, as_secret_data, secret_data
 from tests.harness import connector, tls
 from tests.harness.load import Load

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from poolwarden.api.pooler import PoolerKey
-from poolwarden.contract import PROXY_PORT
+from poolwarden.contract.names import PROXY_PORT
 from poolwarden.identity.ephemeral import certify
 from poolwarden.plan.keys import CLIENT_CA, secret_data
 from tests.harness.kube import CHECKOUT

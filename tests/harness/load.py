@@ -16,6 +16,10 @@ import sqlalchemy
 LONGEST_RUN = 3600
 INSERT = "INSERT INTO ledger VALUES ({})"
 NAP = "SELECT pg_sleep({})"
+OPTIONS = {
+    "repeatable": {"isolation_level": "REPEATABLE READ"},
+    "deferrable": {"execution_options": {"postgresql_readonly": False, "postgresql_deferrable": True}},
+}
 
 
 class Failure(NamedTuple):
@@ -31,6 +35,17 @@ class Attempt:
         self.when = "before"
 
 
+class Watched(psycopg.Connection):
+    """psycopg sends BEGIN inside the first execute(), and only this method sees that the server has taken it."""
+
+    attempt = None
+
+    def _start_query(self):
+        yield from super()._start_query()
+        if self.attempt and not self.autocommit:
+            self.attempt.when = "during"
+
+
 class Load:
     """with Load(pooler, short=2, pinged=4) as load: ...
 
@@ -38,6 +53,7 @@ class Load:
     short    psycopg, a connection for each transaction
     pinged   a SQLAlchemy pool with pool_pre_ping
     slow     the same, with transactions of 2 s
+    repeatable, deferrable  the same, with more words in their BEGIN
     plain    a SQLAlchemy pool that neither pings nor retries
     asyncpg  an asyncpg pool
     """
@@ -116,20 +132,25 @@ class Load:
             time.sleep(self._pause(kind, attempt, error))
 
     def _short(self, attempt):
-        with psycopg.connect(self.dsn) as connection:
+        with Watched.connect(self.dsn) as connection:
+            connection.attempt = attempt
             connection.execute(INSERT.format(attempt.number))
-            attempt.when = "during"
             connection.execute(NAP.format(self.work))
 
     def _pooled(self, kind, count):
-        url = self.dsn.replace("postgresql:", "postgresql+psycopg:")
-        engine = sqlalchemy.create_engine(url, pool_size=count, pool_pre_ping=kind != "plain")
+        engine = sqlalchemy.create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: Watched.connect(self.dsn),
+            pool_size=count,
+            pool_pre_ping=kind != "plain",
+            **OPTIONS.get(kind, {}),
+        )
         self._engines.append(engine)
 
         def transact(attempt):
             with engine.begin() as connection:
+                connection.connection.driver_connection.attempt = attempt
                 connection.exec_driver_sql(INSERT.format(attempt.number))
-                attempt.when = "during"
                 connection.exec_driver_sql(NAP.format(2 if kind == "slow" else self.work))
 
         return transact

@@ -5,11 +5,8 @@ import os
 import secrets
 import threading
 from pathlib import Path
-from urllib.parse import quote, urlencode
 
-import psycopg
-
-from tests.harness.postgres import Role
+from tests.harness.entrance import Entrance
 from tests.harness.wait import wait_for
 
 _writing = threading.Lock()
@@ -24,7 +21,7 @@ def merged(base, changes):
     return {key: value for key, value in {**base, **changed}.items() if value is not None}
 
 
-class Pooler:
+class Pooler(Entrance):
     """Applies `spec` over the lab's defaults: 2 vCPUs, verified TLS, a new role and its new database."""
 
     def __init__(self, ns, postgres, spec=None, *, name="orders"):
@@ -135,14 +132,6 @@ class Pooler:
         wait_for(lambda: not old & {pod["metadata"]["name"] for pod in self.pods()}, 120, interval=0.25)
         return self.wait_settled()
 
-    def backends(self, user=None, dbname=None):
-        """The process ids of the pooled connections, as the server sees them."""
-        rows = self.postgres.sql(
-            "SELECT pid FROM pg_stat_activity WHERE usename = %s AND datname = %s",
-            [(user or self.role).name, dbname or self.dbname],
-        )
-        return {pid for (pid,) in rows}
-
     def ca_file(self):
         """The path of a file with the CA as the ConfigMap holds it now."""
         pem = wait_for(lambda: self.ns.get("ConfigMap", f"{self.name}-ca"))["data"]["ca.crt"]
@@ -153,24 +142,3 @@ class Pooler:
                 path.parent.mkdir(exist_ok=True)
                 path.write_text(pem)
         return str(path)
-
-    def dsn(self, user=None, dbname=None, host=None, port=6432, *, password=None, **params):
-        """A URL. `user` is a Role or a name. The certificate is verified unless `host` is given."""
-        user = user or self.role
-        name, known = user if isinstance(user, Role) else (user, self.role.password)
-        params.setdefault("sslmode", "require" if host else "verify-full")
-        if params["sslmode"].startswith("verify") and "sslrootcert" not in params:
-            params["sslrootcert"] = self.ca_file()
-        login = f"{quote(name, safe='')}:{quote(known if password is None else password, safe='')}"
-        path = quote(dbname or self.dbname, safe="")
-        return f"postgresql://{login}@{host or self.host}:{port}/{path}?{urlencode(params, quote_via=quote)}"
-
-    def connect(self, *args, autocommit=True, **params):
-        """A psycopg connection. Takes what `dsn` takes."""
-        return psycopg.connect(self.dsn(*args, **{"connect_timeout": 10, **params}), autocommit=autocommit)
-
-    def sql(self, query, params=None, **target):
-        """One statement on a new connection. Returns the rows if there are any."""
-        with self.connect(**target) as connection:
-            cursor = connection.execute(query, params)
-            return cursor.fetchall() if cursor.description else None

@@ -9,7 +9,7 @@ import subprocess
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from poolwarden.contract import REPORT_PORT
+from poolwarden.contract.names import REPORT_PORT
 from tests.harness import kube
 
 

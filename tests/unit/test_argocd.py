@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from poolwarden.api.status import Status
-from poolwarden.contract import Problem
+from poolwarden.contract.message import Problem
 from poolwarden.plan import status
 from tests.harness.argocd import health
 

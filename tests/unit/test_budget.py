@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolwarden.plan.budget import Claim, divide, needed, server_quota, standing_share
-from poolwarden.shares import fill
+from poolwarden.plan.shares import fill
 
 totals = st.integers(0, 500)
 leasts = st.sampled_from([2, 3])

@@ -3,7 +3,7 @@ from datetime import timedelta
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
-from poolwarden.plan import certificates
+from poolwarden.pki import certificates
 from tests.planning import NOW
 
 

@@ -15,7 +15,9 @@ from poolwarden.cli.diagnosis.locks import chain
 from poolwarden.cli.diagnosis.scene import Scene
 from poolwarden.cli.offline.proposal import blank_pooler
 from poolwarden.cli.views import top, why
-from poolwarden.contract import PRIMARY, Activity, Backend, Holding, Link, Pool, Report, ServerState, Snapshot
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.report import Holding, Report, ServerState
+from poolwarden.contract.snapshot import Activity, Backend, Link, Pool, Snapshot
 
 SIZE = 50
 

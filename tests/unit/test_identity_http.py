@@ -28,9 +28,9 @@ from poolwarden.identity.ephemeral import read_public_key
 from poolwarden.identity.review import stated_expiry
 from poolwarden.identity.routes import MAX_BODY, Routes
 from poolwarden.kube.client import Cluster
-from poolwarden.plan.certificates import trust_bundle
+from poolwarden.pki.certificates import trust_bundle
 from tests.harness.connector import client_key, public_pem
-from tests.harness.gate import new_authority, server_pair
+from tests.harness.tls import new_authority, server_pair
 from tests.harness.wait import wait_for
 
 AUTHORITY = new_authority()

@@ -5,7 +5,9 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from poolwarden.contract import PAUSE_ANNOTATION, Problem, Report, Server, ServerState
+from poolwarden.contract.message import Problem, Server
+from poolwarden.contract.names import PAUSE_ANNOTATION
+from poolwarden.contract.report import Report, ServerState
 from poolwarden.plan.logins import MAX_PASSWORD_BYTES
 from poolwarden.plan.observed import Pod
 from poolwarden.plan.status import status_of

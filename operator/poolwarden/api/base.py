@@ -20,7 +20,7 @@ from pydantic.fields import FieldInfo
 
 Json = dict[str, Any]
 
-# PgBouncer holds times as microseconds, and some as 32-bit milliseconds.
+# This is the most that PostgreSQL takes for a time in milliseconds.
 MAX_SECONDS = 2147483
 _DURATION = r"^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$"
 # A name, an IPv4 address, or an IPv6 address. One colon would be host:port.

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from poolwarden.api.base import Host, Model, ObjectName, Port, SecretKey, SqlName, one_of
 from poolwarden.api.selector import Selector
-from poolwarden.contract import TlsMode
+from poolwarden.contract.bundle import TlsMode
 
 MAX_VCPUS = 9999
 _VCPUS = r"^([1-9][0-9]{0,2}(\.[0-9]{1,3})?|[1-9][0-9]{3}|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9])|[1-9][0-9]{0,5}m)$"

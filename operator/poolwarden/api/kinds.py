@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from poolwarden.contract import GROUP
+from poolwarden.contract.names import GROUP
 
 
 class Kind(NamedTuple):

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from poolwarden.api.base import Model, Rule
 from poolwarden.api.spec import Spec
 from poolwarden.api.status import Status
-from poolwarden.contract import POOLER_LABEL
+from poolwarden.contract.names import POOLER_LABEL
 
 # NAME-proxy must be a Service name, of at most 63 characters.
 _NAME = r"^[a-z]([-a-z0-9]{0,55}[a-z0-9])?$"
@@ -58,7 +58,7 @@ class Metadata(Model):
 
 
 class Pooler(Model):
-    """PgBouncer pods in front of a PostgreSQL server, sized from its vCPUs and held to a connection budget."""
+    """Pooler pods in front of a PostgreSQL server, sized from its vCPUs and held to a connection budget."""
 
     api_version: str = ""
     kind: str = ""

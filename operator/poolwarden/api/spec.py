@@ -22,7 +22,7 @@ from poolwarden.api.base import (
 )
 from poolwarden.api.database import Database
 from poolwarden.api.selector import Selector
-from poolwarden.contract import ADMIN_DATABASE, INTERNAL_PREFIX, PoolMode
+from poolwarden.contract.bundle import PoolMode
 
 MAX_USERS = 1000
 MAX_ALIASES = 500
@@ -60,7 +60,7 @@ class AuthQuery(Model):
 
 
 class Alias(Model):
-    name: str = Field(max_length=63, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")
+    name: SqlName
     """The database name that clients ask for."""
     database: SqlName | None = None
     """The database on the server. Defaults to name."""
@@ -69,20 +69,12 @@ class Alias(Model):
     port: Port | None = None
     """Defaults to spec.database.port."""
     pool_mode: PoolMode | None = None
-    """Overrides the pooler's mode. Use session for migrations and LISTEN."""
-
-    rules = (
-        Rule(
-            f"the name {ADMIN_DATABASE} and names that begin with '{INTERNAL_PREFIX}' are reserved",
-            f"self.name != '{ADMIN_DATABASE}' && !self.name.startsWith('{INTERNAL_PREFIX}')",
-            lambda a: a.name != ADMIN_DATABASE and not a.name.startswith(INTERNAL_PREFIX),
-        ),
-    )
+    """Overrides the pooler's mode."""
 
 
 class Pooling(Model):
     pool_mode: PoolMode = "transaction"
-    """When a server connection returns to the pool. A change replaces the pods, through the drain."""
+    """When a server connection returns to the pool. A connected client keeps the mode that it logged in with."""
     max_pool_size: Positive = 50
     """The most server connections for each user and database, per pod. The budget may allow fewer."""
     min_pool_size: Count = 0
@@ -90,7 +82,7 @@ class Pooling(Model):
     max_client_connections: Positive = 5000
     """The most clients per pod, over both ports. Further clients are refused."""
     max_prepared_statements: Count = 200
-    """Prepared statements kept on each server connection. 0 breaks asyncpg and psycopg in transaction mode."""
+    """Prepared statements kept on each server connection. Others are parsed again when they are next used."""
     client_connection_idle_timeout: Seconds = 0
     """Closes a client that is idle outside a transaction for this long. 0 means never."""
     server_connection_idle_timeout: Seconds = 600
@@ -100,9 +92,9 @@ class Pooling(Model):
     server_lifetime: Seconds = 3600
     """Replaces a server connection of this age, between transactions. 0 closes it after each use."""
     ignore_startup_parameters: list[Parameter] = Field([], max_length=64)
-    """Startup parameters to drop instead of refusing the client. extra_float_digits is always dropped."""
+    """Startup parameters to drop. All others are applied."""
     session_isolation: Flag = True
-    """Resets a server connection after each transaction, so that no SET, lock or temp table reaches another client."""
+    """Resets a server connection when it changes hands, so that no client meets state that the pooler missed."""
 
     rules = (
         Rule(
@@ -241,7 +233,7 @@ class Spec(Model):
     drain_timeout: Seconds = 60
     """How long a transaction may run on once its pod is stopping or its user or alias is removed."""
     pod_template: Json = Field({})
-    """Merged over the pod template; lists of named items merge by name. The containers are pgbouncer and gate."""
+    """Merged over the pod template; lists of named items merge by name. The container is named pooler."""
     services: Services = Services()
     """The two Services."""
     network_policy: NetworkPolicy | None = None

@@ -21,6 +21,7 @@ class ConditionType(StrEnum):
     SATURATED = "Saturated"
     SIZED = "Sized"
     PAUSED = "Paused"
+    PODS_STABLE = "PodsStable"
     CLIENTS_FIT = "ClientsFit"
 
 
@@ -76,7 +77,7 @@ class Status(StatusModel):
     """The budget on spec.database, once a pod has read the server's limit."""
     conditions: Annotated[list[Condition], keyed_by("type")] = Field([])
     """Ready, Reconciling, Stalled, DatabaseReachable, UsersValid, ConfigApplied, BudgetSufficient, Saturated,
-    Sized, Paused and, with spec.clients, ClientsFit."""
+    Sized, Paused, PodsStable and, with spec.clients, ClientsFit."""
 
     def condition(self, kind: ConditionType) -> Condition | None:
         return next((c for c in self.conditions if c.type == kind), None)

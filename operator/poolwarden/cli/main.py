@@ -13,6 +13,7 @@ from poolwarden.cli.commands import (
     reconnect,
     render,
     resume,
+    run,
     sql,
     status,
     top,
@@ -31,6 +32,7 @@ for command in (why.why, top.top, status.status, psql.psql, pause.pause, resume.
     app.command()(command)
 app.command()(plan.plan)
 app.command()(render.render)
+app.command()(run.run)
 app.command("import")(import_.import_)
 app.command()(sql.sql)
 

@@ -3,17 +3,12 @@
 import re
 from contextlib import suppress
 from enum import StrEnum
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
 from poolwarden.cli.errors import Failure
-
-
-class Target(NamedTuple):
-    namespace: str | None
-    context: str | None
-    kubeconfig: str | None
+from poolwarden.cli.target import Target
 
 
 class Format(StrEnum):

@@ -1,6 +1,6 @@
 """Numbers and names as they read in a sentence."""
 
-from poolwarden.contract import Transaction
+from poolwarden.contract.report import Transaction
 
 
 def duration(seconds: float) -> str:

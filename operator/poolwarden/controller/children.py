@@ -7,7 +7,9 @@ import msgspec
 from poolwarden.api import kinds
 from poolwarden.api.base import Json
 from poolwarden.api.pooler import Pooler
-from poolwarden.contract import GRANT_ANNOTATION, Problem
+from poolwarden.contract.message import Problem
+from poolwarden.contract.names import GRANT_ANNOTATION
+from poolwarden.contract.reasons import Reason
 from poolwarden.controller import metrics
 from poolwarden.controller.state import Memory
 from poolwarden.kube.client import ApiError, Cluster
@@ -46,7 +48,7 @@ async def _write(cluster: Cluster, memory: Memory, pooler: Pooler, child: Child)
         message = (
             f"{kind.name} {name} exists and is not this pooler's. Remove it, or give the pooler another name."
         )
-        return Problem("NameTaken", message) if manifest else None
+        return Problem(Reason.NAME_TAKEN, message) if manifest else None
     if manifest is None:
         if live:
             await cluster.delete(kind, pooler.key.namespace, name)
@@ -64,10 +66,10 @@ async def _write(cluster: Cluster, memory: Memory, pooler: Pooler, child: Child)
         if error.status in (400, 422) or "failed to create typed patch" in str(error):
             field = "spec.podTemplate" if kind == kinds.DEPLOYMENT else "the spec"
             return Problem(
-                "ObjectRefused", f"Kubernetes refuses {kind.name} {name}: {error}. Correct {field}."
+                Reason.OBJECT_REFUSED, f"Kubernetes refuses {kind.name} {name}: {error}. Correct {field}."
             )
         if error.status == 403:
-            return Problem("Forbidden", f"The operator may not write {kind.name} {name}: {error}")
+            return Problem(Reason.FORBIDDEN, f"The operator may not write {kind.name} {name}: {error}")
         raise
     metrics.WRITES.inc()
     log.debug("%s: applied %s %s", pooler.key, kind.name, name)

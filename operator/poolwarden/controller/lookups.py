@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from poolwarden.api.database import ObjectField, VcpusFrom
 from poolwarden.api.kinds import AUTOSCALER, DEPLOYMENT, POD, Kind
 from poolwarden.api.pooler import Pooler
-from poolwarden.contract import Problem
+from poolwarden.contract.message import Problem
+from poolwarden.contract.reasons import Reason
 from poolwarden.controller.settings import VcpuKind
 from poolwarden.kube.client import ApiError, Cluster
 from poolwarden.plan import clients, sizing
@@ -31,13 +32,13 @@ async def _follow(
             return sizing.pods_vcpus(await cluster.list(POD, namespace, selector=str(source.pods)))
         if not (kind := _allowed_kind(target, allowed)):
             message = f"The operator may not read {target.kind} ({target.api_version})."
-            return Problem("KindNotAllowed", f"{message} Add it to the chart's vcpusFrom.kinds.")
+            return Problem(Reason.KIND_NOT_ALLOWED, f"{message} Add it to the chart's vcpusFrom.kinds.")
         if not (found := await cluster.get(kind, namespace, target.name)):
             raise ValueError("it does not exist")
         return sizing.field_vcpus(found, target.field_path)
     except (ValueError, ApiError) as error:
         return Problem(
-            "LookupFailed", f"Cannot read vCPUs from {what}: {error}. See spec.database.vcpusFrom."
+            Reason.LOOKUP_FAILED, f"Cannot read vCPUs from {what}: {error}. See spec.database.vcpusFrom."
         )
 
 

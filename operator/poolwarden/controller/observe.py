@@ -48,7 +48,10 @@ async def observe(state: State, pooler: Pooler, install: Install, vcpu_kinds: Se
 
     secrets = {name: await mirror.get(kinds.SECRET, name) for name in named}
     selected = await mirror.select(kinds.SECRET, str(selector)) if selector else []
-    listed = (read_pod(pod, now) for pod in await mirror.select(kinds.POD, key.selector))
+    listed = (
+        read_pod(pod, now, drain_timeout=pooler.spec.drain_timeout)
+        for pod in await mirror.select(kinds.POD, key.selector)
+    )
     pods = await memory.reports.attach([pod for pod in listed if pod])
     servers = {server.identity for pod in pods if pod.report for server in pod.report.servers.values()}
     return Observed(

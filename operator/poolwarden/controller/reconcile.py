@@ -12,7 +12,8 @@ from poolwarden.api import kinds
 from poolwarden.api.base import Json, explain
 from poolwarden.api.pooler import Pooler, PoolerKey
 from poolwarden.api.status import Status
-from poolwarden.contract import Problem
+from poolwarden.contract.message import Problem
+from poolwarden.contract.reasons import Reason
 from poolwarden.controller import children, lookups, metrics
 from poolwarden.controller.observe import POLL_SECONDS, observe, own
 from poolwarden.controller.publish import publish
@@ -95,12 +96,14 @@ class Reconciler:
             pooler = Pooler.model_validate(raw)
             seen = await observe(self.state, pooler, self.install(), self.vcpu_kinds)
         except ValidationError as error:
-            return _blocked(raw, "InvalidSpec", explain(error)), None
+            return _blocked(raw, Reason.INVALID_SPEC, explain(error)), None
         except ApiError as error:
             if error.status == 400:
-                return _blocked(raw, "InvalidSpec", f"spec.userSelector: {error}"), None
+                return _blocked(raw, Reason.INVALID_SPEC, f"spec.userSelector: {error}"), None
             if error.status == 403:
-                return _blocked(raw, "Forbidden", f"The operator lacks a right: {error}"), _RECHECK_SECONDS
+                return _blocked(
+                    raw, Reason.FORBIDDEN, f"The operator lacks a right: {error}"
+                ), _RECHECK_SECONDS
             raise
         wanted = plan(seen)
         refusals = []

@@ -7,7 +7,9 @@ from dataclasses import replace
 import aiohttp
 import msgspec
 
-from poolwarden.contract import REPORT_PORT, Report, Server
+from poolwarden.contract.message import Server
+from poolwarden.contract.names import REPORT_PORT
+from poolwarden.contract.report import Report
 from poolwarden.plan.observed import Pod
 
 _POLL_SECONDS = 30

@@ -13,7 +13,7 @@ import kopf
 from poolwarden.api import kinds
 from poolwarden.api.base import Json
 from poolwarden.api.pooler import PoolerKey
-from poolwarden.contract import POOLER_LABEL
+from poolwarden.contract.names import POOLER_LABEL
 from poolwarden.controller.queue import Priority
 from poolwarden.controller.state import State
 from poolwarden.kube.client import ApiError

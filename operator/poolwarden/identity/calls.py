@@ -12,13 +12,13 @@ import msgspec
 
 from poolwarden.api.base import Json
 from poolwarden.api.pooler import PoolerKey
-from poolwarden.contract import Account
+from poolwarden.contract.account import Account
 from poolwarden.identity.denial import Denial, ExchangeDenial
 from poolwarden.identity.ephemeral import certify, read_public_key
 from poolwarden.identity.instance import Instance
 from poolwarden.identity.review import review, stated_expiry
 from poolwarden.kube.client import Cluster
-from poolwarden.plan.certificates import expiry, trust_bundle
+from poolwarden.pki.certificates import expiry, trust_bundle
 from poolwarden.plan.connector import AUDIENCE, REGION
 from poolwarden.plan.keys import CLIENT_CA, SERVER_CA
 
@@ -106,7 +106,7 @@ class Calls:
         return Granted({"ephemeralCert": {"cert": pem}}, summary)
 
     async def login(self, call: Call) -> Granted:
-        """Tells a gate whose token it was given as a password."""
+        """Tells a pod whose token it was given as a password."""
         user, instance = await self._admit(call)
         account, role = await instance.role_of(user)
         answer = Account(account, role, stated_expiry(call.bearer))

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from poolwarden.contract import LOGIN_UNIT
+from poolwarden.contract.account import LOGIN_UNIT
 from poolwarden.identity.denial import Denial
-from poolwarden.plan.certificates import sign
+from poolwarden.pki.certificates import sign
 
 # Connectors renew at half-life only when more than an hour is left, and otherwise with four minutes to spare.
 LIFE = timedelta(minutes=65)

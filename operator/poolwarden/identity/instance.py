@@ -8,10 +8,22 @@ import msgspec
 from poolwarden.api.base import Json
 from poolwarden.api.kinds import POOLER, SECRET
 from poolwarden.api.pooler import PoolerKey
-from poolwarden.contract import GATE_KEY, GateConfig
+from poolwarden.contract.message import Message
+from poolwarden.contract.names import BUNDLE_KEY
 from poolwarden.identity.denial import Denial
 from poolwarden.kube.client import Cluster
 from poolwarden.plan.keys import secret_data
+
+# Release 0.1.0 stored the accounts under this key. A pooler that is stalled since then still has that Secret.
+_FIRST_ACCOUNTS_KEY = "gate.json"
+
+
+class _Accounts(Message, frozen=True):
+    accounts: dict[str, str]
+
+
+class _Bundle(Message, frozen=True):
+    identity: _Accounts | None = None
 
 
 class Instance:
@@ -56,8 +68,11 @@ class Instance:
                 f"or list a ServiceAccount of the namespace {self._key.namespace} in spec.identity.roles",
             )
         account = user.removeprefix(prefix)
-        # The gate's own list, so that a role which the operator has rejected is never certified.
-        config = msgspec.json.decode(await self._owned(self._key.workload, GATE_KEY), type=GateConfig)
-        if account not in config.accounts:
+        # This is the pods' own list, so that a role which the operator has rejected is never certified.
+        stored = msgspec.json.decode(await self._owned(self._key.workload, BUNDLE_KEY), type=_Bundle).identity
+        stored = stored or msgspec.json.decode(
+            await self._owned(self._key.workload, _FIRST_ACCOUNTS_KEY), type=_Accounts
+        )
+        if account not in stored.accounts:
             raise self._not_ready(f"usable role for ServiceAccount {account}")
-        return account, config.accounts[account]
+        return account, stored.accounts[account]

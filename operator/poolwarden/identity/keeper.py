@@ -7,9 +7,9 @@ import tempfile
 from datetime import UTC, datetime
 
 from poolwarden.api.kinds import SECRET
-from poolwarden.contract import KeyPair
+from poolwarden.contract.bundle import KeyPair
 from poolwarden.kube.client import ApiError, Cluster
-from poolwarden.plan.certificates import renew_authority, renew_server, trust_bundle
+from poolwarden.pki.certificates import renew_authority, renew_server, trust_bundle
 from poolwarden.plan.install import IdentityEndpoint
 from poolwarden.plan.keys import SERVER_CA, as_secret_data, secret_data, service_names, stored_pair
 

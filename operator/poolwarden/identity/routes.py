@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import Counter
 
 from poolwarden.api.pooler import PoolerKey
-from poolwarden.contract import LOGIN_PATH
+from poolwarden.contract.account import LOGIN_PATH
 from poolwarden.identity.calls import Call, Calls
 from poolwarden.identity.denial import Denial
 from poolwarden.identity.rate import PER_SECOND, RateLimit

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from poolwarden.api.spec import Budget
-from poolwarden.shares import fill
+from poolwarden.plan.shares import fill
 
 DEFAULT_PERCENT = 80
 

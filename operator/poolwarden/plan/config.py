@@ -1,4 +1,4 @@
-"""What the pods are to run: the agent's bundle and the gate's configuration.
+"""What the pods are to run: the bundle.
 
 Where a Secret has gone bad, the part of the previous bundle that came from it stays in force.
 """
@@ -10,24 +10,35 @@ import msgspec
 from msgspec.structs import replace
 
 from poolwarden.api.spec import Spec
-from poolwarden.contract import Alias, Bundle, GateConfig, KeyPair, Problem, Server, TlsMode
-from poolwarden.plan import certificates
+from poolwarden.contract.bundle import (
+    Alias,
+    Bundle,
+    Endpoint,
+    FromSecrets,
+    Identity,
+    KeyPair,
+    PoolOptions,
+    TlsMode,
+)
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.message import Problem, Server
+from poolwarden.contract.names import BUNDLE_KEY, STANDING_KEY
+from poolwarden.contract.reasons import Reason
+from poolwarden.pki import certificates
 from poolwarden.plan.keys import Keys
 from poolwarden.plan.logins import BadSecret, Logins, read_logins, secret_value
-from poolwarden.plan.observed import Observed
-from poolwarden.plan.settings import NOTICE_HANGUPS, pgbouncer_settings
+from poolwarden.plan.observed import Observed, decode_stored
 
 
 class Config(NamedTuple):
     bundle: Bundle
-    gate: GateConfig
     logins: Logins
     client_trust: str
     problems: list[Problem]
 
 
 def _digest(content: object) -> str:
-    # Both configurations hold a private key, so the digest tells nothing about a password.
+    # A bundle holds a private key, so the digest tells nothing about a password.
     return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:12]
 
 
@@ -41,7 +52,7 @@ def _server_trust(seen: Observed) -> tuple[TlsMode, str | None]:
         # As in libpq, a CA makes `require` check the chain.
         return "verify-ca" if tls.mode == "require" else tls.mode, certificates.read_certificates(pem)
     except ValueError as error:
-        raise BadSecret("CertificateInvalid", f"The key {key} of Secret {name} {error}.") from None
+        raise BadSecret(Reason.CERTIFICATE_INVALID, f"The key {key} of Secret {name} {error}.") from None
 
 
 def _own_certificate(seen: Observed, name: str) -> tuple[KeyPair, str]:
@@ -53,10 +64,10 @@ def _own_certificate(seen: Observed, name: str) -> tuple[KeyPair, str]:
         pair = certificates.read_key_pair(chain, key)
         authority = certificates.read_certificates(data["ca.crt"]) if data and data.get("ca.crt") else ""
     except ValueError as error:
-        raise BadSecret("CertificateInvalid", f"Secret {name} {error}.") from None
+        raise BadSecret(Reason.CERTIFICATE_INVALID, f"Secret {name} {error}.") from None
     if (ended := certificates.expiry(pair.certificate)) < seen.now:
         raise BadSecret(
-            "CertificateExpired", f"The certificate in Secret {name} expired on {ended:%Y-%m-%d}."
+            Reason.CERTIFICATE_EXPIRED, f"The certificate in Secret {name} expired on {ended:%Y-%m-%d}."
         )
     return pair, authority
 
@@ -76,29 +87,35 @@ def _aliases(spec: Spec, primary: Server) -> tuple[Alias, ...]:
     return tuple(aliases)
 
 
-def _gate(seen: Observed, keys: Keys, client_tls: KeyPair, logins: Logins) -> GateConfig:
-    spec, identity = seen.pooler.spec, seen.install.identity
-    gate = GateConfig(
-        revision="",
+def _identity(seen: Observed, keys: Keys, logins: Logins) -> Identity:
+    api = seen.install.identity
+    return Identity(
         namespace=seen.pooler.key.namespace,
         name=seen.pooler.key.name,
         proxy_tls=keys.server,
         client_ca=certificates.trust_bundle(keys.client_ca),
-        direct_tls=client_tls,
-        require_tls=spec.tls.mode == "require",
         accounts=logins.accounts,
-        token_login=spec.identity.token_login,
-        identity_url=identity.url if identity else None,
-        identity_ca=identity.ca if identity else None,
+        token_login=seen.pooler.spec.identity.token_login,
+        api_url=api.url if api else None,
+        api_ca=api.ca if api else None,
     )
-    return replace(gate, revision=_digest(gate))
+
+
+def _former(seen: Observed, primary: Server) -> Endpoint | None:
+    """The server that pods use until they switch over, with the TLS settings that it had."""
+    before = decode_stored(seen.stored_config.get(BUNDLE_KEY), Bundle)
+    standing = decode_stored(seen.stored_config.get(STANDING_KEY), Grant)
+    if before and standing and standing.primary != primary:
+        return before.primary_endpoint(standing.primary)
+    # A pod whose grant lags may still need it.
+    return before.former if before else None
 
 
 def _kept(bad: BadSecret) -> Problem:
     return Problem(bad.problem.reason, f"{bad.problem.message} The last good one stays in use.")
 
 
-def configure(seen: Observed, keys: Keys, previous: Bundle | None) -> Config:
+def configure(seen: Observed, keys: Keys, previous: FromSecrets | None) -> Config:
     """Raises BadSecret if a certificate is unusable and there is no earlier one."""
     spec, key = seen.pooler.spec, seen.pooler.key
     problems = []
@@ -118,13 +135,13 @@ def configure(seen: Observed, keys: Keys, previous: Bundle | None) -> Config:
         client_tls, client_ca = previous.client_tls, previous.client_tls_ca
         problems.append(_kept(bad))
     logins = read_logins(seen, previous.logins if previous else ())
-    gate = _gate(seen, keys, client_tls, logins)
     primary = Server(spec.database.host.lower(), spec.database.port)
     bundle = Bundle(
         revision="",
-        gate_revision=gate.revision,
         service=f"{key.name}.{key.namespace}.svc",
         primary=primary,
+        former=_former(seen, primary),
+        require_tls=spec.tls.mode == "require",
         health_database=spec.database.name,
         server_tls=server_tls,
         server_ca=server_ca,
@@ -134,8 +151,9 @@ def configure(seen: Observed, keys: Keys, previous: Bundle | None) -> Config:
         logins=logins.logins,
         aliases=_aliases(spec, primary),
         probe_password=keys.probe_password,
-        connect_query=NOTICE_HANGUPS,
-        settings=pgbouncer_settings(spec),
+        pooling=msgspec.convert(spec.pooling.model_dump(), PoolOptions),
+        drain_timeout=spec.drain_timeout,
+        identity=_identity(seen, keys, logins),
     )
     trust = certificates.trust_bundle(keys.server_ca) + client_ca
-    return Config(replace(bundle, revision=_digest(bundle)), gate, logins, trust, problems)
+    return Config(replace(bundle, revision=_digest(bundle)), logins, trust, problems)

@@ -3,7 +3,7 @@
 import json
 
 from poolwarden.api.pooler import PoolerKey
-from poolwarden.contract import GROUP
+from poolwarden.contract.names import GROUP
 from poolwarden.plan.install import IdentityEndpoint
 
 AUDIENCE = GROUP

@@ -8,17 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from poolwarden.contract import (
-    LONGEST_PAUSE,
-    PAUSE_ANNOTATION,
-    RECONNECT_ANNOTATION,
-    STANDING_KEY,
-    UNGRANTED_PEER_IDS,
-    Bundle,
-    Grant,
-    Peer,
-    Server,
-)
+from poolwarden.contract.bundle import Bundle
+from poolwarden.contract.grant import UNGRANTED_PEER_IDS, Grant, Peer
+from poolwarden.contract.message import Server
+from poolwarden.contract.names import LONGEST_PAUSE, PAUSE_ANNOTATION, RECONNECT_ANNOTATION, STANDING_KEY
 from poolwarden.plan.budget import Claim, Quota, divide, standing_share
 from poolwarden.plan.observed import Observed, Pod, decode_stored
 

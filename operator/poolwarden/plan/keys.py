@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from poolwarden.api.base import Json
 from poolwarden.api.pooler import Pooler
-from poolwarden.contract import KeyPair
-from poolwarden.plan.certificates import renew_authority, renew_server
+from poolwarden.contract.bundle import KeyPair
+from poolwarden.pki.certificates import renew_authority, renew_server
 
 SERVER_CA = "server-ca.pem"
 CLIENT_CA = "client-ca.pem"

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from poolwarden.api.spec import MAX_USERS, LoginSecret, Spec, User
-from poolwarden.contract import ADMIN_DATABASE, INTERNAL_PREFIX, Login, LoginKind, Problem, is_ini_key
+from poolwarden.contract.bundle import Login, LoginKind
+from poolwarden.contract.message import Problem
+from poolwarden.contract.names import PROBE_USER
+from poolwarden.contract.reasons import Reason
 from poolwarden.plan.observed import Observed, SecretData
 
 MAX_NAME_BYTES = 63
-# PgBouncer's buffer holds 2,048 bytes, with each quote doubled.
 MAX_PASSWORD_BYTES = 2000
 
 
@@ -37,11 +39,13 @@ def named_secrets(spec: Spec) -> set[str]:
 
 def secret_value(name: str, data: SecretData | None, key: str, *, field: str) -> bytes:
     if data is None:
-        raise BadSecret("SecretMissing", f"Secret {name} does not exist. Create it, or correct {field}.")
+        raise BadSecret(
+            Reason.SECRET_MISSING, f"Secret {name} does not exist. Create it, or correct {field}."
+        )
     if not data.get(key):
         keys = ", ".join(sorted(other for other, value in data.items() if value)[:10]) or "none"
         raise BadSecret(
-            "SecretInvalid", f"Secret {name} has no value under {key} (it has: {keys}). See {field}."
+            Reason.SECRET_INVALID, f"Secret {name} has no value under {key} (it has: {keys}). See {field}."
         )
     return data[key]
 
@@ -53,19 +57,19 @@ def role_name(secret: str, raw: bytes) -> str:
         fault = "is not printable UTF-8 text"
     elif len(name.encode()) > MAX_NAME_BYTES:
         fault = f"is longer than PostgreSQL's {MAX_NAME_BYTES} bytes"
-    elif name == ADMIN_DATABASE or name.startswith(INTERNAL_PREFIX):
+    elif name == PROBE_USER:
         fault = f"is {name}, which the pooler reserves. Use a role of another name"
     else:
         return name
-    raise BadSecret("SecretInvalid", f"The user name in Secret {secret} {fault}.")
+    raise BadSecret(Reason.SECRET_INVALID, f"The user name in Secret {secret} {fault}.")
 
 
 def _read(secret: LoginSecret, data: SecretData | None, *, field: str) -> tuple[str, bytes]:
     name = role_name(secret.name, secret_value(secret.name, data, secret.username_key, field=field))
     password = secret_value(secret.name, data, secret.password_key, field=field)
-    if b"\0" in password or len(password) + password.count(b'"') > MAX_PASSWORD_BYTES:
+    if b"\0" in password or len(password) > MAX_PASSWORD_BYTES:
         fault = "holds a NUL byte" if b"\0" in password else f"is longer than {MAX_PASSWORD_BYTES} bytes"
-        raise BadSecret("SecretInvalid", f"The password of {name} in Secret {secret.name} {fault}.")
+        raise BadSecret(Reason.SECRET_INVALID, f"The password of {name} in Secret {secret.name} {fault}.")
     return name, password
 
 
@@ -86,17 +90,6 @@ def _named(spec: Spec) -> Iterator[tuple[LoginKind, User]]:
 
 def _source(secret: LoginSecret) -> str:
     return secret.name if secret.username_key == "username" else f"{secret.name} ({secret.username_key})"
-
-
-def _within_pgbouncer(name: str, user: User, problems: list[Problem]) -> User:
-    if is_ini_key(name) or not (user.pool_mode or user.max_server_connections or user.max_client_connections):
-        return user
-    message = (
-        f"poolMode and the limits of {name} are not in force: PgBouncer takes them only for names of "
-        "ASCII letters, digits and _.- . Rename the role, or remove those fields."
-    )
-    problems.append(Problem("UnsupportedName", message))
-    return User(secret=user.secret, databases=user.databases)
 
 
 def read_logins(seen: Observed, previous: Sequence[Login]) -> Logins:
@@ -128,14 +121,14 @@ def read_logins(seen: Observed, previous: Sequence[Login]) -> Logins:
         if first := logins.get(name):
             if (first.password, first.kind) != (password, kind):
                 message = f"Secrets {first.secret} and {source} both define the role {name}, differently."
-                problems.append(Problem("DuplicateUser", f"{message} The first is in use; remove one."))
+                problems.append(Problem(Reason.DUPLICATE_USER, f"{message} The first is in use; remove one."))
         elif len(logins) == MAX_USERS:
             message = f"There are over {MAX_USERS} users; those from Secret {source} on are left out."
-            problems.append(Problem("TooManyUsers", f"{message} Use spec.authQuery for so many."))
+            problems.append(Problem(Reason.TOO_MANY_USERS, f"{message} Use spec.authQuery for so many."))
             break
         else:
-            users[name] = _within_pgbouncer(name, user, problems)
-            logins[name] = Login(name, password, source, kind, users[name].pool_mode, tuple(user.databases))
+            users[name] = user
+            logins[name] = Login(name, password, source, kind, user.pool_mode, tuple(user.databases))
         if kind == logins[name].kind == LoginKind.IDENTITY:
             roles[user.secret] = name
     mapped = seen.pooler.spec.identity.roles

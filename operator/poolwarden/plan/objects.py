@@ -4,24 +4,19 @@ from typing import NamedTuple
 
 import msgspec
 
-from poolwarden import contract
 from poolwarden.api import kinds
 from poolwarden.api.base import Json
 from poolwarden.api.kinds import Kind
 from poolwarden.api.spec import NetworkPolicy, Service
-from poolwarden.contract import (
-    BUNDLE_KEY,
-    FALLBACK_KEY,
-    GATE_FALLBACK_KEY,
-    GATE_KEY,
-    STANDING_KEY,
-    Bundle,
-    Grant,
-)
+from poolwarden.contract import names
+from poolwarden.contract.bundle import Bundle
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.message import Message
+from poolwarden.contract.names import BUNDLE_KEY, FALLBACK_KEY, STANDING_KEY
 from poolwarden.plan import connector
 from poolwarden.plan.config import Config
 from poolwarden.plan.keys import Keys, as_secret_data
-from poolwarden.plan.observed import Observed
+from poolwarden.plan.observed import Observed, decode_stored
 from poolwarden.plan.workload import deployment_spec
 
 
@@ -56,22 +51,25 @@ def _child(
     )
 
 
-def _fallbacks(seen: Observed, previous: Bundle | None, current: Bundle) -> dict[str, bytes]:
+class _Revision(Message, frozen=True):
+    revision: str
+
+
+def _fallback(seen: Observed, current: Bundle) -> bytes:
     """The newest earlier revision that a pod has run, for a new pod to start on if it rejects the current one."""
-    running = {report.revision for report in seen.reports}
-    retiring = previous and previous.revision != current.revision and previous.revision in running
-    return {
-        fallback: seen.stored_config.get(key if retiring else fallback, b"null")
-        for key, fallback in ((BUNDLE_KEY, FALLBACK_KEY), (GATE_KEY, GATE_FALLBACK_KEY))
-    }
+    previous = decode_stored(seen.stored_config.get(BUNDLE_KEY), _Revision)
+    running = {report.revision for report in seen.reports} - {current.revision}
+    return seen.stored_config.get(
+        BUNDLE_KEY if previous and previous.revision in running else FALLBACK_KEY, b"null"
+    )
 
 
-def _service(seen: Observed, name: str, service: Service, *, port: int, port_name: str, target: int) -> Child:
+def _service(seen: Observed, name: str, service: Service, *, port: int, port_name: str) -> Child:
     spec: Json = {
         "type": service.type,
         "selector": seen.pooler.key.labels,
         # Meshes must not parse either port: they carry TLS that the pooler ends.
-        "ports": [{"name": port_name, "port": port, "targetPort": target, "appProtocol": "tcp"}],
+        "ports": [{"name": port_name, "port": port, "targetPort": port, "appProtocol": "tcp"}],
     }
     if service.load_balancer_source_ranges:
         spec["loadBalancerSourceRanges"] = service.load_balancer_source_ranges
@@ -87,29 +85,25 @@ def _network_policy(seen: Observed, policy: NetworkPolicy | None) -> Child:
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": seen.install.namespace}},
         "podSelector": {"matchLabels": {"app.kubernetes.io/instance": seen.install.release}},
     }
-    traffic = (contract.DIRECT_PORT, contract.TOKEN_PORT, contract.PROXY_PORT)
+    traffic = (names.DIRECT_PORT, names.PROXY_PORT)
     ingress = [
         {"from": [*policy.clients, {"podSelector": own_pods}], "ports": [{"port": port} for port in traffic]},
-        {"from": [*policy.monitoring, operator], "ports": [{"port": contract.REPORT_PORT}]},
+        {"from": [*policy.monitoring, operator], "ports": [{"port": names.REPORT_PORT}]},
     ]
     spec = {"podSelector": own_pods, "policyTypes": ["Ingress"], "ingress": ingress}
     return _child(seen, kinds.NETWORK_POLICY, key.workload, spec=spec)
 
 
-def children(
-    seen: Observed, keys: Keys, config: Config, *, previous: Bundle | None, standing: Grant, replicas: int
-) -> list[Child]:
+def children(seen: Observed, keys: Keys, config: Config, *, standing: Grant, replicas: int) -> list[Child]:
     """In the order to write them: keys before what is made from them, and trust before certificates."""
     key, spec, identity = seen.pooler.key, seen.pooler.spec, seen.install.identity
     mounted = {
         BUNDLE_KEY: msgspec.json.encode(config.bundle),
-        **_fallbacks(seen, previous, config.bundle),
+        FALLBACK_KEY: _fallback(seen, config.bundle),
         STANDING_KEY: msgspec.json.encode(standing),
-        GATE_KEY: msgspec.json.encode(config.gate),
     }
     published = {"ca.crt": config.client_trust} | (connector.published(key, identity) if identity else {})
-    direct, proxy = contract.DIRECT_PORT, contract.PROXY_PORT
-    behind_direct = contract.TOKEN_PORT if spec.identity.token_login else direct
+    direct, proxy = names.DIRECT_PORT, names.PROXY_PORT
     # One pod may always go, even a lone one: it serves until its replacement does.
     disruption = {
         "maxUnavailable": 1,
@@ -120,10 +114,8 @@ def children(
         _child(seen, kinds.SECRET, key.keys_secret, data=as_secret_data(keys.stored())),
         _child(seen, kinds.CONFIG_MAP, key.ca_config_map, data=published),
         _child(seen, kinds.SECRET, key.workload, data=as_secret_data(mounted)),
-        _service(
-            seen, key.name, spec.services.direct, port=direct, port_name="postgres", target=behind_direct
-        ),
-        _service(seen, key.proxy_service, spec.services.proxy, port=proxy, port_name="proxy", target=proxy),
+        _service(seen, key.name, spec.services.direct, port=direct, port_name="postgres"),
+        _service(seen, key.proxy_service, spec.services.proxy, port=proxy, port_name="proxy"),
         _network_policy(seen, spec.network_policy),
         _child(seen, kinds.DEPLOYMENT, key.workload, spec=deployment_spec(seen, replicas)),
         _child(seen, kinds.DISRUPTION_BUDGET, key.workload, spec=disruption),

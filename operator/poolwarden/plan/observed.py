@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from poolwarden.api.base import Json
+from poolwarden.api.base import MAX_SECONDS, Json
 from poolwarden.api.pooler import Pooler, PoolerKey
-from poolwarden.contract import GRANT_ANNOTATION, RESTART_ANNOTATION, Grant, Problem, Report
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.message import Problem
+from poolwarden.contract.names import CLOSING_TIME, ENDPOINT_LAG, GRANT_ANNOTATION, REPLACEMENT_WAIT
+from poolwarden.contract.report import Report
 from poolwarden.plan.install import Install
 
 SecretData = Mapping[str, bytes]
@@ -24,13 +27,20 @@ def decode_stored(text: bytes | str | None, kind: type[T]) -> T | None:
         return None
 
 
+class Restart(NamedTuple):
+    at: datetime
+    container: str
+    cause: str
+
+
 @dataclass(frozen=True)
 class Pod:
     name: str
     address: str = ""
     ready: bool = False
     terminating: bool = False
-    restarted_for: str = ""
+    # When and why a container of it last died, if one has.
+    restart: Restart | None = None
     # Why it does not run, if Kubernetes says.
     trouble: str = ""
     grant: Grant | None = None
@@ -48,13 +58,34 @@ def _trouble(status: Json) -> str:
     return ""
 
 
-def read_pod(pod: Json, now: datetime) -> Pod | None:
+def _restart(status: Json) -> Restart | None:
+    restarts = [
+        Restart(
+            datetime.fromisoformat(ended["finishedAt"]),
+            container["name"],
+            "it ran out of memory"
+            if ended.get("reason") == "OOMKilled"
+            else f"exit code {ended['exitCode']}",
+        )
+        for container in status.get("containerStatuses", ())
+        if (ended := container.get("lastState", {}).get("terminated")) and ended.get("finishedAt")
+    ]
+    return max(restarts, default=None)
+
+
+def longest_drain(drain_timeout: int) -> int:
+    # Sessions get drainTimeout to leave, and a transaction begun at the last moment gets it again.
+    return REPLACEMENT_WAIT + ENDPOINT_LAG + CLOSING_TIME + 2 * drain_timeout + 10
+
+
+def read_pod(pod: Json, now: datetime, *, drain_timeout: int = MAX_SECONDS) -> Pod | None:
     """None for a pod that can hold no connection any more."""
     metadata, status = pod["metadata"], pod["status"]
     # deletionTimestamp is the end of the grace period. A pod on a lost node stays listed long after it.
     ends = metadata.get("deletionTimestamp")
+    spare = max(0, metadata.get("deletionGracePeriodSeconds", 0) - longest_drain(drain_timeout))
     if status["phase"] in ("Succeeded", "Failed") or (
-        ends and (now - datetime.fromisoformat(ends)).total_seconds() > 5
+        ends and now > datetime.fromisoformat(ends) + timedelta(seconds=5 - spare)
     ):
         return None
     annotations = metadata.get("annotations", {})
@@ -63,7 +94,7 @@ def read_pod(pod: Json, now: datetime) -> Pod | None:
         address=status.get("podIP", ""),
         ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
         terminating=bool(ends),
-        restarted_for=annotations.get(RESTART_ANNOTATION, ""),
+        restart=_restart(status),
         trouble=_trouble(status),
         grant=decode_stored(annotations.get(GRANT_ANNOTATION), Grant),
     )

@@ -4,14 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from poolwarden.api.status import ServerBudget
-from poolwarden.contract import (
-    PRIMARY,
-    LoginKind,
-    ServerState,
-    least_share,
-    user_clients_quota,
-    user_servers_quota,
-)
+from poolwarden.contract.bundle import LoginKind
+from poolwarden.contract.quotas import PRIMARY, least_share, user_clients_quota, user_servers_quota
+from poolwarden.contract.report import ServerState
 from poolwarden.plan import budget
 from poolwarden.plan.budget import Quota
 from poolwarden.plan.config import Config

@@ -8,7 +8,8 @@ from typing import Any
 from poolwarden.api.base import Json
 from poolwarden.api.database import Database, parse_vcpus
 from poolwarden.api.spec import MAX_REPLICAS, Scaling
-from poolwarden.contract import Problem
+from poolwarden.contract.message import Problem
+from poolwarden.contract.reasons import Reason
 
 _COUNT_IN_NAME = re.compile(
     r"db-custom-(?:[a-z]\w*-)?(\d+)-\d+(?:-ext)?"
@@ -46,7 +47,8 @@ def stated_vcpus(database: Database) -> float | Problem:
         return database.vcpus or machine_vcpus(database.machine_type or "")
     except ValueError as error:
         return Problem(
-            "UnknownMachineType", f"spec.database.machineType: {error}. Set spec.database.vcpus instead."
+            Reason.UNKNOWN_MACHINE_TYPE,
+            f"spec.database.machineType: {error}. Set spec.database.vcpus instead.",
         )
 
 

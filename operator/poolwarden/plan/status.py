@@ -6,7 +6,9 @@ from datetime import datetime
 from poolwarden.api.base import Json
 from poolwarden.api.status import BudgetStatus, Condition, Status
 from poolwarden.api.status import ConditionType as Type
-from poolwarden.contract import PRIMARY, Problem
+from poolwarden.contract.message import Problem
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
 from poolwarden.plan.conditions import capacity, health, rollout
 from poolwarden.plan.conditions.verdict import Verdict, failed, timestamp
 from poolwarden.plan.observed import Observed
@@ -14,25 +16,32 @@ from poolwarden.plan.wanted import Wanted
 
 # Causes that only an edit mends.
 TERMINAL = {
-    "InvalidSpec",
-    "UnknownMachineType",
-    "KindNotAllowed",
-    "ConfigTooLarge",
-    "NameTaken",
-    "ObjectRefused",
+    Reason.INVALID_SPEC,
+    Reason.UNKNOWN_MACHINE_TYPE,
+    Reason.KIND_NOT_ALLOWED,
+    Reason.CONFIG_TOO_LARGE,
+    Reason.NAME_TAKEN,
+    Reason.OBJECT_REFUSED,
+    Reason.CONTAINER_HAS_NO_IMAGE,
 }
-_UNDER_WAY = {"Progressing", "Applying", "Checking", "RollingOut", "SwitchingOver", "BudgetShrinking"}
+_UNDER_WAY = {
+    Reason.PROGRESSING,
+    Reason.APPLYING,
+    Reason.CHECKING,
+    Reason.SWITCHING_OVER,
+    Reason.BUDGET_SHRINKING,
+}
 _BAD_WHEN_TRUE = {Type.STALLED, Type.SATURATED, Type.PAUSED}
 _MAX_MESSAGE = 2048
 
 
 def _summary(ready: Verdict) -> dict[Type, Verdict]:
     stalled = ready.reason in TERMINAL
-    reconciling = not (ready.holds or stalled or ready.reason == "Paused")
+    reconciling = not (ready.holds or stalled or ready.reason == Reason.PAUSED)
     return {
         Type.READY: ready,
         Type.RECONCILING: ready._replace(holds=True) if reconciling else Verdict(False, ready.reason, ""),
-        Type.STALLED: ready._replace(holds=True) if stalled else Verdict(False, "NotStalled", ""),
+        Type.STALLED: ready._replace(holds=True) if stalled else Verdict(False, Reason.NOT_STALLED, ""),
     }
 
 
@@ -74,6 +83,7 @@ def _verdicts(seen: Observed, wanted: Wanted, refusals: Sequence[Problem]) -> di
         Type.SATURATED: capacity.saturated(seen),
         Type.SIZED: health.sized(seen, wanted),
         Type.PAUSED: health.paused(seen),
+        Type.PODS_STABLE: health.pods_stable(seen),
     }
     if seen.pooler.spec.clients:
         verdicts[Type.CLIENTS_FIT] = capacity.clients_fit(seen, wanted)
@@ -105,7 +115,10 @@ def differs_only_in_load(before: Status, after: Status) -> bool:
 
     def steady(status: Status) -> object:
         conditions = [
-            (c.status, c.observed_generation) if c.type == Type.SATURATED else c for c in status.conditions
+            (c.status, c.reason == Reason.CLIENTS_PINNED, c.observed_generation)
+            if c.type == Type.SATURATED
+            else c
+            for c in status.conditions
         ]
         return status.model_dump(exclude={"conditions": True, "budget": in_use}), conditions
 
@@ -125,9 +138,9 @@ def transitions(before: Status, after: Status) -> list[Condition]:
     for condition in after.conditions:
         last = before.condition(Type(condition.type))
         if condition.type in (Type.RECONCILING, Type.STALLED) or condition.reason in (
-            "Progressing",
-            "Applying",
-            "Checking",
+            Reason.PROGRESSING,
+            Reason.APPLYING,
+            Reason.CHECKING,
         ):
             continue
         changed = last is None or (last.status, last.reason) != (condition.status, condition.reason)

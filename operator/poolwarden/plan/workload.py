@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from poolwarden import contract
 from poolwarden.api.base import Json
-from poolwarden.contract import GRANT_ANNOTATION, RESTART_ANNOTATION
-from poolwarden.plan.observed import Observed
+from poolwarden.contract import names
+from poolwarden.contract.message import Problem
+from poolwarden.contract.reasons import Reason
+from poolwarden.plan.observed import Observed, longest_drain
 
-# A TLS client costs PgBouncer or the gate about 40 KiB. The steps are wide, as a new limit replaces the pods.
+# Kubernetes fixes a pod's memory limit and grace period when it starts. These steps are wide, so that only an
+# unusual maxClientConnections or drainTimeout replaces the pods. A TLS client costs about 30 KiB.
 _CLIENTS_PER_GIB = 20_000
+_DRAIN_TIMEOUT_STEP = 300
 
 
 def merge(ours: Any, theirs: Any) -> Any:
@@ -26,96 +29,81 @@ def _is_named(item: Any) -> bool:
     return isinstance(item, dict) and isinstance(item.get("name"), str)
 
 
-def _container(seen: Observed, name: str, *, uid: int, cpu: str, memory: str, ports: dict[str, int]) -> Json:
-    mounts = {
-        f"{name}-config": contract.CONFIG_DIR,
-        f"{name}-work": contract.WORK_DIR,
-        "sockets": contract.SOCKET_DIR,
-    }
+def _probe(path: str, *, period: int, failures: int) -> Json:
+    check = {"path": path, "port": "metrics"}
+    return {"httpGet": check, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+
+def _container(seen: Observed) -> Json:
+    ports = {"postgres": names.DIRECT_PORT, "proxy": names.PROXY_PORT, "metrics": names.REPORT_PORT}
     limit = -(-seen.pooler.spec.pooling.max_client_connections // _CLIENTS_PER_GIB)
     return {
-        "name": name,
+        "name": names.CONTAINER,
         "image": seen.install.image,
         "imagePullPolicy": seen.install.pull_policy,
         "env": [{"name": "POOLWARDEN_LOG_FORMAT", "value": seen.install.log_format}],
         "ports": [{"name": port, "containerPort": number} for port, number in ports.items()],
-        "resources": {"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": f"{limit}Gi"}},
+        "resources": {"requests": {"cpu": "75m", "memory": "96Mi"}, "limits": {"memory": f"{limit}Gi"}},
         "securityContext": {
-            "runAsUser": uid,
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
+        # Neither probe involves the database or a free connection: an outage or a flood restarts nothing.
+        "readinessProbe": _probe("/readyz", period=1, failures=names.READINESS_FAILURES),
+        "livenessProbe": _probe("/healthz", period=10, failures=6),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": volume, "mountPath": str(path)} for volume, path in mounts.items()],
+        "volumeMounts": [
+            {"name": "pooler-config", "mountPath": str(names.CONFIG_DIR)},
+            {"name": "pooler-work", "mountPath": "/tmp"},
+        ],
     }
-
-
-def _containers(seen: Observed) -> list[Json]:
-    ports = {"postgres": contract.DIRECT_PORT, "metrics": contract.REPORT_PORT}
-    agent = _container(seen, "pgbouncer", uid=contract.AGENT_UID, cpu="60m", memory="64Mi", ports=ports)
-    # In the template and not the bundle, so that it always agrees with the pod's grace period.
-    agent["env"].append({"name": "POOLWARDEN_DRAIN_TIMEOUT", "value": str(seen.pooler.spec.drain_timeout)})
-    # Neither probe involves the database or a free connection: an outage or a flood restarts nothing.
-    for probe, path, period in (("readinessProbe", "/readyz", 1), ("livenessProbe", "/healthz", 10)):
-        check = {"path": path, "port": "metrics"}
-        agent[probe] = {"httpGet": check, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": 6}
-    ports = {"proxy": contract.PROXY_PORT, "token": contract.TOKEN_PORT}
-    gate = _container(seen, "gate", uid=contract.GATE_UID, cpu="15m", memory="32Mi", ports=ports)
-    return [agent, gate | {"command": ["python", "-m", "poolwarden.gate"]}]
 
 
 def _volumes(secret: str) -> list[Json]:
-    def keys(*names: str) -> Json:
-        return {"secret": {"name": secret, "items": [{"key": name, "path": name} for name in names]}}
-
+    keys = [
+        {"key": name, "path": name} for name in (names.BUNDLE_KEY, names.FALLBACK_KEY, names.STANDING_KEY)
+    ]
     grant = {
-        "path": contract.GRANT_FILE,
-        "fieldRef": {"fieldPath": f"metadata.annotations['{GRANT_ANNOTATION}']"},
+        "path": names.GRANT_FILE,
+        "fieldRef": {"fieldPath": f"metadata.annotations['{names.GRANT_ANNOTATION}']"},
     }
-    agent = [
-        keys(contract.BUNDLE_KEY, contract.FALLBACK_KEY, contract.STANDING_KEY),
-        {"downwardAPI": {"items": [grant]}},
-    ]
+    sources = [{"secret": {"name": secret, "items": keys}}, {"downwardAPI": {"items": [grant]}}]
     return [
-        {"name": "pgbouncer-config", "projected": {"sources": agent}},
-        {
-            "name": "gate-config",
-            "projected": {"sources": [keys(contract.GATE_KEY, contract.GATE_FALLBACK_KEY)]},
-        },
-        *(
-            {"name": name, "emptyDir": {"medium": "Memory"}}
-            for name in ("pgbouncer-work", "gate-work", "sockets")
-        ),
+        {"name": "pooler-config", "projected": {"sources": sources}},
+        {"name": "pooler-work", "emptyDir": {"medium": "Memory"}},
     ]
 
 
-def restarted_for(seen: Observed) -> str:
-    """Changes, and so replaces the pods, when a pod of the current template cannot reload a change."""
-    template = seen.deployment["spec"]["template"] if seen.deployment else {}
-    current: str = template.get("metadata", {}).get("annotations", {}).get(RESTART_ANNOTATION, "")
-    for pod in seen.staying:
-        if pod.report and pod.report.needs_restart and pod.restarted_for == current:
-            return f"{pod.report.needs_restart}, in {pod.name}"
-    return current
+def check_template(seen: Observed) -> Problem | None:
+    pod = seen.pooler.spec.pod_template.get("spec")
+    containers = pod.get("containers") if isinstance(pod, dict) else None
+    for container in containers if isinstance(containers, list) else ():
+        if _is_named(container) and container["name"] != names.CONTAINER and not container.get("image"):
+            return Problem(
+                Reason.CONTAINER_HAS_NO_IMAGE,
+                f"spec.podTemplate names the container {container['name']}, which has no image. The pod's own "
+                f"container is named {names.CONTAINER}: use that name, or give a sidecar its image. "
+                "Until then the running pods serve on, and no change reaches them.",
+            )
+    return None
 
 
 def deployment_spec(seen: Observed, replicas: int) -> Json:
     key, spec = seen.pooler.key, seen.pooler.spec
     selector = {"matchLabels": key.labels}
-    stages = contract.REPLACEMENT_WAIT + contract.ENDPOINT_LAG + contract.CLOSING_TIME
+    drain_steps = max(1, -(-spec.drain_timeout // _DRAIN_TIMEOUT_STEP))
     ours = {
         "metadata": {
             "labels": {"app.kubernetes.io/name": "poolwarden-pooler"},
-            "annotations": {"kubectl.kubernetes.io/default-container": "pgbouncer"},
+            "annotations": {"kubectl.kubernetes.io/default-container": names.CONTAINER},
         },
         "spec": {
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             "imagePullSecrets": [{"name": name} for name in seen.install.pull_secrets],
             "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-            # Sessions get drainTimeout to leave, and a transaction begun at the last moment gets it again.
-            "terminationGracePeriodSeconds": stages + 2 * spec.drain_timeout + 10,
+            "terminationGracePeriodSeconds": longest_drain(drain_steps * _DRAIN_TIMEOUT_STEP),
             "topologySpreadConstraints": [
                 {
                     "maxSkew": 1,
@@ -125,11 +113,11 @@ def deployment_spec(seen: Observed, replicas: int) -> Json:
                 }
                 for domain in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
             ],
-            "containers": _containers(seen),
+            "containers": [_container(seen)],
             "volumes": _volumes(key.workload),
         },
     }
-    fixed = {"metadata": {"labels": key.labels, "annotations": {RESTART_ANNOTATION: restarted_for(seen)}}}
+    fixed = {"metadata": {"labels": key.labels}}
     return {
         "replicas": replicas,
         "revisionHistoryLimit": 2,

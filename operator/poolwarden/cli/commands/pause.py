@@ -4,17 +4,8 @@ from typing import Annotated
 
 import typer
 
-from poolwarden.cli.options import (
-    Context,
-    Format,
-    Kubeconfig,
-    Name,
-    Namespace,
-    Output,
-    Target,
-    Timeout,
-    parse_time,
-)
+from poolwarden.cli.options import Context, Format, Kubeconfig, Name, Namespace, Output, Timeout, parse_time
+from poolwarden.cli.target import Target
 
 
 def pause(
@@ -35,7 +26,7 @@ def pause(
     from poolwarden.cli.live import orders
     from poolwarden.cli.live.session import run
     from poolwarden.cli.terminal import show_result
-    from poolwarden.contract import LONGEST_PAUSE
+    from poolwarden.contract.names import LONGEST_PAUSE
     from poolwarden.plan.conditions.verdict import counted
 
     if not 0 < seconds <= LONGEST_PAUSE:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from poolwarden.cli.options import Context, Kubeconfig, Name, Namespace, Target
+from poolwarden.cli.options import Context, Kubeconfig, Name, Namespace
+from poolwarden.cli.target import Target
 
 
 def psql(

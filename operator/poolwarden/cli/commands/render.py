@@ -6,7 +6,7 @@ from poolwarden.cli.options import File, Format, Namespace, Output, Vcpus
 def render(
     file: File, vcpus: Vcpus = None, namespace: Namespace = None, output: Output = Format.TEXT
 ) -> None:
-    """Print a manifest's objects and PgBouncer config, offline.
+    """Print a manifest's objects and its pods' configuration, offline.
 
     Secrets in the file are used, and others get placeholders. Nothing secret is printed.
     """

@@ -51,7 +51,7 @@ def sql(
 
     Pipe it to psql as a superuser, in the database spec.database.name. It can be run again.
     """
-    from poolwarden.contract import LOOKUP_FUNCTION
+    from poolwarden.contract.names import LOOKUP_FUNCTION
 
     if not (role and role.isprintable() and len(role.encode()) <= 63):
         raise typer.BadParameter("a role's name is 1 to 63 bytes of printable text", param_hint="--role")

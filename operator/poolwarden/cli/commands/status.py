@@ -1,15 +1,7 @@
 """`poolwarden status`."""
 
-from poolwarden.cli.options import (
-    AllNamespaces,
-    Context,
-    Format,
-    Kubeconfig,
-    Namespace,
-    OptionalName,
-    Output,
-    Target,
-)
+from poolwarden.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, OptionalName, Output
+from poolwarden.cli.target import Target
 
 
 def status(

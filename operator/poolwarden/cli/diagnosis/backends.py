@@ -4,7 +4,8 @@ import re
 
 from poolwarden.cli import words
 from poolwarden.cli.diagnosis.scene import Scene
-from poolwarden.contract import Backend, Transaction
+from poolwarden.contract.report import Transaction
+from poolwarden.contract.snapshot import Backend, Link
 
 _LONGEST_QUERY = 160
 # Comments and quoted names come first, so that an apostrophe in one opens no string. The text may be cut off.
@@ -24,6 +25,16 @@ def is_idle_in_transaction(backend: Backend) -> bool:
     return (backend.state or "").startswith("idle in transaction")
 
 
+def _shown(query: str) -> str:
+    query = without_strings(query)
+    return query[:_LONGEST_QUERY] + "…" * (len(query) > _LONGEST_QUERY)
+
+
+def describe_pin(link: Link) -> str:
+    who = words.backend(Transaction(link.user, link.database, link.pid, link.application), link.address)
+    return f"{who.replace('backend', 'Backend', 1)}: pinned ({link.pin}) by: {_shown(link.pinned_by)}"
+
+
 def describe(scene: Scene, quota: str, backend: Backend) -> str:
     link = next((h.link for h in scene.holders if (h.link.quota, h.link.pid) == (quota, backend.pid)), None)
     who = Transaction(backend.user or "?", backend.database or "?", backend.pid, backend.application or "")
@@ -32,7 +43,6 @@ def describe(scene: Scene, quota: str, backend: Backend) -> str:
         return f"{text}: its state is hidden."
     state = "waiting for a lock" if backend.blocked_by else backend.state
     text += f": {state} for {words.duration(max(0, backend.state_seconds or 0))}"
-    if query := without_strings(backend.query or ""):
-        cut = query[:_LONGEST_QUERY] + "…" * (len(query) > _LONGEST_QUERY)
-        return f"{text}, {'in' if backend.state == 'active' else 'after'}: {cut}"
+    if query := _shown(backend.query or ""):
+        return f"{text}, {'in' if backend.state == 'active' else 'after'}: {query}"
     return f"{text}."

@@ -16,6 +16,7 @@ class Cause(StrEnum):
     PODS_DOWN = "PodsDown"
     LOCK_CHAIN = "LockChain"
     IDLE_IN_TRANSACTION = "IdleInTransaction"
+    PINNED = "PinnedClients"
     IDLE_SESSIONS = "IdleSessions"
     SLOW_QUERIES = "SlowQueries"
     SERVER_FULL = "ServerFull"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from poolwarden.cli.diagnosis.backends import describe, is_idle_in_transaction
+from poolwarden.cli.diagnosis.backends import describe, describe_pin, is_idle_in_transaction
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
 from poolwarden.cli.diagnosis.locks import lock_chains
 from poolwarden.cli.diagnosis.scene import Holder, Limit, Queue, Scene, waiting
@@ -21,6 +21,13 @@ _TEXTS = {
         (
             "Have the application commit before it does other work. Now: SELECT pg_terminate_backend({pid}); "
             "idle_in_transaction_session_timeout on the role prevents this."
+        ),
+    ),
+    Cause.PINNED: (
+        "Clients that are pinned by session state hold {held}.",
+        (
+            "Have the application give the state up when it is done with it, or use its transaction-local form. "
+            "If it must keep it, as a listener does, raise maxPoolSize or the budget."
         ),
     ),
     Cause.IDLE_SESSIONS: (
@@ -49,6 +56,8 @@ def _misuse(holder: Holder) -> Cause | None:
     backend = holder.backend
     if backend and backend.blocked_by:
         return Cause.LOCK_CHAIN
+    if holder.link.pin and not (backend and is_idle_in_transaction(backend)):
+        return Cause.PINNED
     if not backend or (backend.state_seconds or 0) < _LONG:
         return None
     if is_idle_in_transaction(backend):
@@ -68,14 +77,24 @@ def _findings(
     if cause == Cause.LOCK_CHAIN:
         yield from lock_chains(scene, culprits, queues)
         return
+    summary, cure = _TEXTS[cause]
+    summary = summary.format(
+        held=f"{len(culprits)} of the {counted(among, 'connection')} that others wait for"
+    )
+    if cause == Cause.PINNED:
+        pins = [
+            describe_pin(link)
+            for link in sorted((holder.link for holder in culprits), key=lambda link: link.pid)
+        ]
+        yield Finding(cause, summary, [*some(pins), *some(waiting(queues))], cure)
+        return
     worst = sorted(
         ((holder.link.quota, holder.backend) for holder in culprits if holder.backend),
         key=lambda each: (-(each[1].state_seconds or 0), each[1].pid),
     )
-    summary, cure = _TEXTS[cause]
     yield Finding(
         cause,
-        summary.format(held=f"{len(worst)} of the {counted(among, 'connection')} that others wait for"),
+        summary,
         [*some([describe(scene, *each) for each in worst]), *some(waiting(queues))],
         cure.format(pid=worst[0][1].pid),
     )

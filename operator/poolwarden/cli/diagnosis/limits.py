@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
 from poolwarden.cli.diagnosis.scene import Limit, Queue, Scene, waiting
-from poolwarden.contract import ServerState, user_servers_quota
+from poolwarden.contract.quotas import user_servers_quota
+from poolwarden.contract.report import ServerState
 from poolwarden.plan.conditions.verdict import counted
 
 # An administrator's, a migration's, a monitor's.

@@ -1,6 +1,6 @@
 """A pooler's load, summed over its pods."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from poolwarden.api.base import Json
 from poolwarden.cli.diagnosis.scene import Scene
@@ -18,6 +18,7 @@ def pools(scene: Scene) -> list[Json]:
         {"user": user, "database": database, "mode": found[0].mode}
         | {name: sum(getattr(p, name) for p in found) for name in ("clients", "waiting", "active", "idle")}
         | {"longestWait": max(pool.max_wait for pool in found)}
+        | {"pinned": dict(sum((Counter(pool.pinned) for pool in found), Counter[str]()))}
         for (user, database), found in sorted(grouped.items())
     ]
     return sorted(rows, key=lambda row: (-row["waiting"], -row["active"], -row["clients"]))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from poolwarden.cli.diagnosis.backends import describe, is_idle_in_transaction
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
 from poolwarden.cli.diagnosis.scene import Holder, Queue, Scene, waiting
-from poolwarden.contract import Backend
+from poolwarden.contract.snapshot import Backend
 from poolwarden.plan.conditions.verdict import counted
 
 # pg_blocking_pids() gives this for a prepared transaction.

@@ -6,7 +6,8 @@ from poolwarden.api.status import ConditionType
 from poolwarden.cli import words
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
 from poolwarden.cli.diagnosis.scene import Queue, Scene, waiting
-from poolwarden.contract import PRIMARY
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
 from poolwarden.plan.conditions.verdict import counted, timestamp
 from poolwarden.plan.status import is_bad
 
@@ -25,7 +26,7 @@ def _paused_until(scene: Scene) -> int:
 
 def _is_switching(scene: Scene) -> bool:
     # Pods hold their clients only once the new server answers.
-    return bool(_failing(scene, ConditionType.CONFIG_APPLIED, "SwitchingOver")) and not _failing(
+    return bool(_failing(scene, ConditionType.CONFIG_APPLIED, Reason.SWITCHING_OVER)) and not _failing(
         scene, ConditionType.DATABASE_REACHABLE
     )
 
@@ -104,7 +105,7 @@ def not_ready(scene: Scene) -> Iterator[Finding]:
     # The pods are newer than the status on a pause and on the database.
     stale = (
         _failing(scene, ConditionType.DATABASE_REACHABLE),
-        _failing(scene, ConditionType.READY, "Paused"),
+        _failing(scene, ConditionType.READY, Reason.PAUSED),
     )
     if ready and is_bad(ready) and ready.message not in stale:
         yield Finding(

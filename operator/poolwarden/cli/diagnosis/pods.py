@@ -6,10 +6,10 @@ from statistics import mean
 
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
 from poolwarden.cli.diagnosis.scene import Limit, Queue, Scene, waiting
-from poolwarden.contract import Snapshot
+from poolwarden.contract.snapshot import Snapshot
 from poolwarden.plan.conditions.verdict import counted
 
-# PgBouncer has one thread. It is saturated when it runs, or is ready to, for this much of the time.
+# The engine has one thread. It is saturated when it runs, or is ready to, for this much of the time.
 _SATURATED = 0.9
 _STARVED = 0.25
 _FEWEST_TO_COMPARE = 4
@@ -64,7 +64,7 @@ def saturated_cores(scene: Scene, queues: Sequence[Queue]) -> Iterator[Finding]:
     more = f"Raise spec.scaling.minReplicas to {len(scene.serving) + len(busy)}."
     yield Finding(
         Cause.CORE_SATURATED,
-        f"PgBouncer's one core is saturated on {len(busy)} of {counted(len(scene.snapshots), 'pod')}.",
+        f"The engine's one core is saturated on {len(busy)} of {counted(len(scene.snapshots), 'pod')}.",
         [
             *some(
                 [

@@ -9,19 +9,10 @@ from typing import NamedTuple
 
 from poolwarden.api.pooler import Pooler
 from poolwarden.cli import words
-from poolwarden.contract import (
-    PRIMARY,
-    Activity,
-    Backend,
-    Holding,
-    Link,
-    Pool,
-    Server,
-    ServerState,
-    Snapshot,
-    least_share,
-    user_servers_quota,
-)
+from poolwarden.contract.message import Server
+from poolwarden.contract.quotas import PRIMARY, least_share, user_servers_quota
+from poolwarden.contract.report import Holding, ServerState
+from poolwarden.contract.snapshot import Activity, Backend, Link, Pool, Snapshot
 from poolwarden.plan.budget import connections
 from poolwarden.plan.conditions.verdict import counted
 

@@ -14,7 +14,9 @@ from poolwarden.cli.errors import Failure
 from poolwarden.cli.live.pods import reports
 from poolwarden.cli.live.session import Session
 from poolwarden.cli.terminal import tell
-from poolwarden.contract import PAUSE_ANNOTATION, RECONNECT_ANNOTATION, Grant, Report
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.names import PAUSE_ANNOTATION, RECONNECT_ANNOTATION
+from poolwarden.contract.report import Report
 from poolwarden.plan.conditions.verdict import listed, timestamp
 from poolwarden.plan.observed import Pod
 

@@ -10,7 +10,9 @@ import msgspec
 
 from poolwarden.cli.diagnosis.scene import Scene
 from poolwarden.cli.live.session import Session
-from poolwarden.contract import REPORT_PORT, SNAPSHOT_PORT, Report, Snapshot
+from poolwarden.contract.names import REPORT_PORT, SNAPSHOT_PORT
+from poolwarden.contract.report import Report
+from poolwarden.contract.snapshot import Snapshot
 from poolwarden.kube.client import ApiError
 from poolwarden.kube.portforward import open_tunnel
 from poolwarden.plan.observed import Pod

@@ -12,7 +12,7 @@ from poolwarden.api.base import Json, explain
 from poolwarden.api.kinds import POD, POOLER
 from poolwarden.api.pooler import Pooler, PoolerKey
 from poolwarden.cli.errors import Failure
-from poolwarden.cli.options import Target
+from poolwarden.cli.target import Target
 from poolwarden.kube.client import ApiError, Cluster
 from poolwarden.kube.kubeconfig import from_kubeconfig
 from poolwarden.plan.observed import Pod, read_pod

@@ -17,7 +17,7 @@ from poolwarden.api.spec import LoginSecret, User
 from poolwarden.cli.errors import Failure
 from poolwarden.cli.live.session import Session
 from poolwarden.cli.terminal import tell
-from poolwarden.contract import DIRECT_PORT
+from poolwarden.contract.names import DIRECT_PORT
 from poolwarden.kube.client import ApiError
 from poolwarden.kube.portforward import Tunnel, open_tunnel
 from poolwarden.plan.keys import secret_data

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from poolwarden.api.spec import Pooling, Workload
 from poolwarden.cli.errors import Failure
 from poolwarden.cli.offline.manifest import Planned
-from poolwarden.contract import PRIMARY
+from poolwarden.contract.quotas import PRIMARY
 from poolwarden.plan import clients
 from poolwarden.plan.conditions import capacity
 

@@ -13,7 +13,7 @@ from poolwarden.api.kinds import AUTOSCALER, DEPLOYMENT, POOLER, SECRET, Kind
 from poolwarden.api.pooler import Pooler
 from poolwarden.cli.errors import Failure
 from poolwarden.cli.offline.foreign import Foreign, Metadata, read
-from poolwarden.contract import Problem
+from poolwarden.contract.message import Problem
 from poolwarden.plan import clients, sizing
 from poolwarden.plan.install import Install
 from poolwarden.plan.keys import renew_keys
@@ -132,7 +132,9 @@ def _size(pooler: Pooler, vcpus: float | None) -> Size:
     return Size(stated)
 
 
-def plan_offline(pooler: Pooler, objects: Sequence[Json], *, vcpus: float | None) -> Planned:
+def plan_offline(
+    pooler: Pooler, objects: Sequence[Json], *, vcpus: float | None, keys: SecretData | None = None
+) -> Planned:
     now, selector = datetime.now(UTC), pooler.spec.user_selector
     found = [read(_Secret, given) for given in _beside(pooler, objects, SECRET)]
     named = named_secrets(pooler.spec)
@@ -147,6 +149,7 @@ def plan_offline(pooler: Pooler, objects: Sequence[Json], *, vcpus: float | None
             s.metadata.name: _data(s) for s in found if selector and selector.matches(s.metadata.labels)
         },
         containers=_containers(pooler, objects),
+        stored_keys=keys or {},
     )
     wanted = plan(seen)
     if isinstance(wanted, Problem):

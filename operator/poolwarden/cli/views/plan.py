@@ -8,7 +8,7 @@ from poolwarden.api.base import Json
 from poolwarden.cli.offline.fit import Engine, Fit
 from poolwarden.cli.offline.manifest import Planned
 from poolwarden.cli.terminal import styled, table
-from poolwarden.contract import PRIMARY
+from poolwarden.contract.quotas import PRIMARY
 from poolwarden.plan import budget, clients
 from poolwarden.plan.conditions.verdict import counted
 

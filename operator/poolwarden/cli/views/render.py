@@ -1,16 +1,12 @@
-"""A pooler's objects and PgBouncer files, with nothing that is secret or made at random."""
+"""A pooler's objects and its pods' configuration, with nothing that is secret or made at random."""
 
-from poolwarden.agent import layout
-from poolwarden.agent.revisions import outline
+import msgspec
+
 from poolwarden.api.base import Json
 from poolwarden.cli.offline.documents import dump
 from poolwarden.cli.terminal import printable
+from poolwarden.contract.bundle import Bundle
 from poolwarden.plan.wanted import Wanted
-
-_AT_RUN_TIME = (
-    "At run time a database gets a line of its own when it is first used, and each",
-    "line's max_db_connections follows its part of the budget. Until then, * holds its clients.",
-)
 
 
 def _masked(manifest: Json) -> Json:
@@ -20,18 +16,44 @@ def _masked(manifest: Json) -> Json:
     return manifest | {"metadata": metadata} | data
 
 
+def _configuration(bundle: Bundle) -> Json:
+    options = bundle.pooling
+    return {
+        "server": str(bundle.primary),
+        "server_tls": bundle.server_tls,
+        "health_database": bundle.health_database,
+        "require_tls": bundle.require_tls,
+        **msgspec.to_builtins(options),
+        "ignore_startup_parameters": list(options.ignore_startup_parameters),
+        "drain_timeout": bundle.drain_timeout,
+        "users": [
+            {"name": login.name, "kind": login.kind.value, "pool_mode": login.pool_mode}
+            for login in bundle.logins
+        ],
+        "aliases": [
+            {
+                "name": alias.name,
+                "database": alias.database,
+                "server": str(alias.server or bundle.primary),
+                "pool_mode": alias.pool_mode or options.pool_mode,
+            }
+            for alias in bundle.aliases
+        ],
+        "token_login": bundle.identity.token_login,
+    }
+
+
 def as_json(wanted: Wanted) -> Json:
-    bundle = wanted.config.bundle
-    files = outline(bundle, cap=int(bundle.settings["default_pool_size"]))
     return {
         "objects": [_masked(child.manifest) for child in wanted.children if child.manifest],
-        "files": {layout.INI: layout.ini(files), "hba.conf": layout.hba(files)},
+        "configuration": _configuration(wanted.config.bundle),
     }
 
 
 def as_text(rendered: Json) -> str:
-    """The files are comments, so that the whole is YAML."""
-    lines = list(_AT_RUN_TIME)
-    for name, text in rendered["files"].items():
-        lines += ["", f"==> {name} <==", *text.splitlines()]
+    """The configuration is a comment, so that the whole can be applied."""
+    lines = [
+        "The pods' configuration. Times are in seconds.",
+        *dump([rendered["configuration"]]).splitlines()[1:],
+    ]
     return dump(rendered["objects"]) + "".join(f"# {printable(line)}".rstrip() + "\n" for line in lines)

@@ -8,7 +8,8 @@ from poolwarden.api.base import Json
 from poolwarden.api.pooler import Pooler
 from poolwarden.api.status import Condition, ConditionType, Status
 from poolwarden.cli.terminal import styled, table
-from poolwarden.contract import DIRECT_PORT, PROXY_PORT, Server
+from poolwarden.contract.message import Server
+from poolwarden.contract.names import DIRECT_PORT, PROXY_PORT
 from poolwarden.plan.status import is_bad
 
 

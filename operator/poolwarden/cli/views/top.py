@@ -9,7 +9,8 @@ from poolwarden.cli import words
 from poolwarden.cli.diagnosis import load
 from poolwarden.cli.diagnosis.scene import Scene
 from poolwarden.cli.terminal import styled, table
-from poolwarden.contract import PRIMARY, Report
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.report import Report
 from poolwarden.plan.conditions.verdict import timestamp
 
 
@@ -37,6 +38,12 @@ def as_json(scene: Scene) -> Json:
     return {"time": timestamp(scene.now)} | scene.pooler.key._asdict() | load.totals(scene) | details
 
 
+def _cells(pool: Json) -> list[object]:
+    wait = words.duration(pool["longestWait"]) if pool["waiting"] else "-"
+    pinned = ", ".join(f"{count} {reason}" for reason, count in pool["pinned"].items()) or "-"
+    return list((pool | {"longestWait": wait, "pinned": pinned}).values())
+
+
 def as_text(scene: Scene) -> Iterator[RenderableType]:
     yield from (styled(load.headline(scene), "bold"), "")
     numbers = ("IN USE", "BUDGET", "MAX_CONNECTIONS")
@@ -50,13 +57,7 @@ def as_text(scene: Scene) -> Iterator[RenderableType]:
     yield from (table(("POD", *counts, "STATE"), pods, numbers=counts), "")
     # Last, since a screen may not hold them all.
     pools = [
-        [
-            styled(cell, "red" if row["waiting"] else "")
-            for cell in (
-                row | {"longestWait": words.duration(row["longestWait"]) if row["waiting"] else "-"}
-            ).values()
-        ]
-        for row in load.pools(scene)
+        [styled(cell, "red" if row["waiting"] else "") for cell in _cells(row)] for row in load.pools(scene)
     ]
     counts = ("CLIENTS", "WAITING", "ACTIVE", "IDLE", "LONGEST WAIT")
-    yield table(("USER", "DATABASE", "MODE", *counts), pools, numbers=counts)
+    yield table(("USER", "DATABASE", "MODE", *counts, "PINNED"), pools, numbers=counts)

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 
 from poolwarden.api.status import ServerBudget
-from poolwarden.contract import PRIMARY, Problem, Wait
+from poolwarden.contract.message import Problem
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
+from poolwarden.contract.report import Wait
 from poolwarden.plan import budget, clients
 from poolwarden.plan.conditions.verdict import Verdict, counted, failed, listed, timestamp
 from poolwarden.plan.observed import Observed
@@ -35,12 +38,12 @@ def _server_problems(seen: Observed, wanted: Wanted, name: str, server: ServerBu
         cause = (
             f"{has} is too small: {counted(pods, 'pod')}, and one more during a rollout, need {least} each."
         )
-        yield Problem("TooSmallForPods", f"{cause} {_cure(server, needed)}")
+        yield Problem(Reason.TOO_SMALL_FOR_PODS, f"{cause} {_cure(server, needed)}")
     warm = _warm_pools(wanted, name) * seen.pooler.spec.pooling.min_pool_size
     if warm and server.connections < (needed := budget.needed(pods, least=least, warm=warm)):
         cause = f"{has} cannot keep {warm} connections warm on each of {counted(pods, 'pod')}."
         yield Problem(
-            "TooSmallForWarmPools", f"{cause} {_cure(server, needed)} Or lower pooling.minPoolSize."
+            Reason.TOO_SMALL_FOR_WARM_POOLS, f"{cause} {_cure(server, needed)} Or lower pooling.minPoolSize."
         )
     identity = wanted.quotas.identities[name]
     others, ours = seen.neighbours.get(identity, {}), wanted.quotas.by_server().get(identity, 0)
@@ -51,7 +54,7 @@ def _server_problems(seen: Observed, wanted: Wanted, name: str, server: ServerBu
         named = f" ({listed(near, ', ')})" if near else ""
         fair = available * budget.DEFAULT_PERCENT // 100 // (len(others) + 1)
         yield Problem(
-            "ServerOvercommitted",
+            Reason.SERVER_OVERCOMMITTED,
             f"This pooler and {counted(len(others), 'other')}{named} "
             f"may open {together} connections to {server.server}, which allows {available}. "
             f"Set spec.budget.connections to {fair} on each.",
@@ -67,7 +70,7 @@ def _user_problems(wanted: Wanted) -> Iterator[Problem]:
         for field, limit in limits.items():
             if limit and limit < wanted.replicas:
                 cause = f"{field} of {role} is {limit}, so some of the {wanted.replicas} pods cannot serve that user."
-                yield Problem("UserLimitTooSmall", f"{cause} Set it to {wanted.replicas + 1}.")
+                yield Problem(Reason.USER_LIMIT_TOO_SMALL, f"{cause} Set it to {wanted.replicas + 1}.")
 
 
 def budget_sufficient(seen: Observed, wanted: Wanted) -> Verdict:
@@ -84,14 +87,14 @@ def budget_sufficient(seen: Observed, wanted: Wanted) -> Verdict:
         if fixed and fixed < least:
             needed = budget.needed(wanted.replicas, least=least)
             message = f"A pod needs {least} connections. Set spec.budget.connections to {needed}."
-            return Verdict(False, "TooSmallForPods", message)
-        return Verdict(None, "Checking", "No pod has read the server's max_connections yet.")
+            return Verdict(False, Reason.TOO_SMALL_FOR_PODS, message)
+        return Verdict(None, Reason.CHECKING, "No pod has read the server's max_connections yet.")
     message = (
         f"The pods open at most {server.connections} of the server's {server.max_connections} connections."
     )
     if server.max_connections < (advised := round(CONNECTIONS_PER_VCPU * (seen.size.vcpus or 0))):
         message += f" Cloud SQL advises a max_connections of {CONNECTIONS_PER_VCPU} for each vCPU: {advised}."
-    return Verdict(True, "Sufficient", message)
+    return Verdict(True, Reason.SUFFICIENT, message)
 
 
 def saturated(seen: Observed) -> Verdict:
@@ -100,7 +103,7 @@ def saturated(seen: Observed) -> Verdict:
         for wait in report.waits:
             pools.setdefault((wait.user, wait.database), []).append(wait)
     if not pools:
-        return Verdict(False, "NotSaturated", "No client has waited long for a server connection.")
+        return Verdict(False, Reason.NOT_SATURATED, "No client has waited long for a server connection.")
     lines = [
         f"{user} on {database}: up to {counted(sum(w.clients for w in waits), 'client')} waiting up to "
         f"{max(w.longest for w in waits)} s, since {timestamp(min(w.since for w in waits))}."
@@ -108,9 +111,17 @@ def saturated(seen: Observed) -> Verdict:
             pools.items(), key=lambda pool: -max(w.longest for w in pool[1])
         )
     ]
+    pins = [
+        f"{pin.user} on {pin.database} (backend {pin.pid}{f', {pin.application}' if pin.application else ''}) "
+        f"is pinned by {pin.command}: {pin.reason}."
+        for report in seen.reports
+        for pin in report.pins
+    ]
     full = all(wait.at_pool_size for waits in pools.values() for wait in waits)
     cure = f"`poolwarden why {seen.pooler.key.name}` gives the cause."
-    return Verdict(True, "PoolFull" if full else "ClientsWaiting", f"{listed(lines)} {cure}")
+    if pins:
+        return Verdict(True, Reason.CLIENTS_PINNED, f"{listed(lines)} {listed(pins)} {cure}")
+    return Verdict(True, Reason.POOL_FULL if full else Reason.CLIENTS_WAITING, f"{listed(lines)} {cure}")
 
 
 def clients_fit(seen: Observed, wanted: Wanted) -> Verdict:
@@ -120,7 +131,7 @@ def clients_fit(seen: Observed, wanted: Wanted) -> Verdict:
         containers = seen.containers[workload.deployment] if workload.deployment else workload.containers
         if containers is None:
             message = f"Deployment {workload.deployment} does not exist. Correct spec.clients[].deployment."
-            return Verdict(None, "DeploymentMissing", message)
+            return Verdict(None, Reason.DEPLOYMENT_MISSING, message)
         opened.append((workload, clients.connections(workload, containers)))
     users = wanted.config.logins.users
     limits = {
@@ -133,4 +144,6 @@ def clients_fit(seen: Observed, wanted: Wanted) -> Verdict:
         for short in clients.shortfalls(opened, replicas=wanted.replicas, per_pod=per_pod, user_limits=limits)
     ]
     room = f"with one pod down, the pooler takes {pods * per_pod}."
-    return Verdict(not cures, "TooManyClients" if cures else "Fit", listed([f"{total}; {room}", *cures]))
+    return Verdict(
+        not cures, Reason.TOO_MANY_CLIENTS if cures else Reason.FIT, listed([f"{total}; {room}", *cures])
+    )

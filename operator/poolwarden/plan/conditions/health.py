@@ -1,10 +1,18 @@
 """Whether the database answers, the users can log in, and the pooler is sized and paused."""
 
-from poolwarden.contract import PAUSE_ANNOTATION, PRIMARY, Problem, Report
+from datetime import timedelta
+
+from poolwarden.contract.message import Problem
+from poolwarden.contract.names import PAUSE_ANNOTATION
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
+from poolwarden.contract.report import Report
 from poolwarden.plan.conditions.verdict import Verdict, counted, failed, listed, timestamp
 from poolwarden.plan.grants import pause_until
 from poolwarden.plan.observed import Observed
 from poolwarden.plan.wanted import Wanted
+
+RESTART_SHOWN_FOR = timedelta(hours=1)
 
 
 def current_reports(seen: Observed, wanted: Wanted) -> list[Report]:
@@ -26,13 +34,13 @@ def database_reachable(seen: Observed, wanted: Wanted) -> Verdict:
     if problems := primary_problems(seen, wanted) + others:
         return failed(problems)
     if not wanted.config.bundle.logins:
-        return Verdict(None, "NoUsers", "There is no user to log in as; see UsersValid.")
+        return Verdict(None, Reason.NO_USERS, "There is no user to log in as; see UsersValid.")
     for report in reports:
         if state := report.servers.get(PRIMARY):
             role = ", read-only" if state.read_only else ""
             server = f"{wanted.config.bundle.primary} (PostgreSQL {state.version // 10000}{role})"
-            return Verdict(True, "Reachable", f"Logged in to {server}.")
-    return Verdict(None, "Checking", "No pod has tried the database yet.")
+            return Verdict(True, Reason.REACHABLE, f"Logged in to {server}.")
+    return Verdict(None, Reason.CHECKING, "No pod has tried the database yet.")
 
 
 def users_valid(seen: Observed, wanted: Wanted) -> Verdict:
@@ -42,10 +50,12 @@ def users_valid(seen: Observed, wanted: Wanted) -> Verdict:
         return failed(problems)
     if not logins.logins:
         selector = seen.pooler.spec.user_selector
-        return Verdict(False, "NoUsers", f"No Secret matches spec.userSelector ({selector}). Label one.")
+        return Verdict(
+            False, Reason.NO_USERS, f"No Secret matches spec.userSelector ({selector}). Label one."
+        )
     if not any(report.logins_checked for report in reports):
-        return Verdict(None, "Checking", "The passwords have not all been tried on the database yet.")
-    return Verdict(True, "Valid", f"The database accepts {counted(len(logins.logins), 'user')}.")
+        return Verdict(None, Reason.CHECKING, "The passwords have not all been tried on the database yet.")
+    return Verdict(True, Reason.VALID, f"The database accepts {counted(len(logins.logins), 'user')}.")
 
 
 def sized(seen: Observed, wanted: Wanted) -> Verdict:
@@ -58,7 +68,20 @@ def sized(seen: Observed, wanted: Wanted) -> Verdict:
             else f"Running {pods} meanwhile."
         )
         return Verdict(False, problem.reason, f"{problem.message} {kept}")
-    return Verdict(True, "Sized", f"{counted(vcpus or 0, 'vCPU')}: {pods}.")
+    return Verdict(True, Reason.SIZED, f"{counted(vcpus or 0, 'vCPU')}: {pods}.")
+
+
+def pods_stable(seen: Observed) -> Verdict:
+    restarts = [
+        f"Container {pod.restart.container} of pod {pod.name} died at {timestamp(pod.restart.at.timestamp())} "
+        f"({pod.restart.cause}) and was started again."
+        for pod in seen.staying
+        if pod.restart and seen.now - pod.restart.at < RESTART_SHOWN_FOR
+    ]
+    if restarts:
+        cure = "`kubectl logs --previous` shows its last words."
+        return Verdict(False, Reason.POD_RESTARTED, f"{listed(restarts)} {cure}")
+    return Verdict(True, Reason.STABLE, "No container has restarted in the last hour.")
 
 
 def blocked_by(seen: Observed) -> str:
@@ -75,13 +98,15 @@ def paused(seen: Observed) -> Verdict:
         until = pause_until(seen)
     except ValueError as error:
         message = f"The annotation {PAUSE_ANNOTATION} is ignored: {error}. Use `poolwarden pause --for`."
-        return Verdict(False, "InvalidOrder", message)
+        return Verdict(False, Reason.INVALID_ORDER, message)
     if not until:
         if any(report.pause_until for report in seen.reports):
-            return Verdict(True, "Resuming", "Not every pod has resumed yet.")
-        return Verdict(False, "Running", "No pause is in force.")
+            return Verdict(True, Reason.RESUMING, "Not every pod has resumed yet.")
+        return Verdict(False, Reason.RUNNING, "No pause is in force.")
     ends = f"until {timestamp(until)}, or `poolwarden resume {seen.pooler.key.name}`."
     confirmed = all(pod.report.pause_until == until if pod.report else not pod.ready for pod in seen.pods)
     if (blockers := blocked_by(seen)) or not confirmed:
-        return Verdict(True, "Pausing", f"Pausing {ends} {blockers or 'Not every pod has confirmed yet.'}")
-    return Verdict(True, "Paused", f"Clients wait {ends}")
+        return Verdict(
+            True, Reason.PAUSING, f"Pausing {ends} {blockers or 'Not every pod has confirmed yet.'}"
+        )
+    return Verdict(True, Reason.PAUSED, f"Clients wait {ends}")

@@ -1,7 +1,9 @@
 """Whether every pod runs what the spec says, and whether a query gets through."""
 
 from poolwarden.api.status import ConditionType
-from poolwarden.contract import PRIMARY, Problem
+from poolwarden.contract.message import Problem
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
 from poolwarden.plan.conditions import health
 from poolwarden.plan.conditions.verdict import Verdict, counted, failed
 from poolwarden.plan.observed import Observed, Pod
@@ -14,37 +16,38 @@ def config_applied(seen: Observed, wanted: Wanted) -> Verdict:
     if problems := wanted.config.problems + rejected:
         return failed(problems)
     reports = health.current_reports(seen, wanted)
-    if reason := next((report.needs_restart for report in reports if report.needs_restart), None):
-        return Verdict(False, "RollingOut", f"Pods are being drained and replaced to apply {reason}.")
     if len(reports) < max(wanted.replicas, len(seen.staying)):
-        return Verdict(False, "Applying", f"Not every pod runs revision {bundle.revision} yet.")
+        return Verdict(False, Reason.APPLYING, f"Not every pod runs revision {bundle.revision} yet.")
     if old := next((report.primary for report in reports if report.primary != bundle.primary), None):
         if health.primary_problems(seen, wanted):
-            cause = "Traffic stays there until the new server accepts a login; see DatabaseReachable."
+            cause = (
+                f"Traffic stays on {old}, with tls.mode {bundle.primary_endpoint(old).tls}, "
+                "until the new server accepts a login; see DatabaseReachable."
+            )
         else:
             cause = (
                 health.blocked_by(seen) or "Waiting for all pods to pause and the new server to take writes."
             )
-        return Verdict(False, "SwitchingOver", f"Moving from {old} to {bundle.primary}. {cause}")
+        return Verdict(False, Reason.SWITCHING_OVER, f"Moving from {old} to {bundle.primary}. {cause}")
     for name, quota in wanted.quotas.by_name.items():
         if name in wanted.quotas.servers and wanted.grants.committed[name] > quota.total:
             server = wanted.quotas.servers[name].server
             message = f"Going down to {quota.total} connections to {server}, as running transactions end."
-            return Verdict(False, "BudgetShrinking", message)
-    return Verdict(True, "Applied", f"Every pod runs revision {bundle.revision}.")
+            return Verdict(False, Reason.BUDGET_SHRINKING, message)
+    return Verdict(True, Reason.APPLIED, f"Every pod runs revision {bundle.revision}.")
 
 
 def _pods_problem(seen: Observed) -> Problem | None:
     for pod in seen.staying:
         if pod.trouble:
-            return Problem("PodsFailing", f"Pod {pod.name} {pod.trouble}")
+            return Problem(Reason.PODS_FAILING, f"Pod {pod.name} {pod.trouble}")
         if pod.ready and not pod.report:
             message = f"The operator cannot read the report of pod {pod.name}. Let it reach port 9127 there."
-            return Problem("PodUnreachable", message)
+            return Problem(Reason.POD_UNREACHABLE, message)
     status = (seen.deployment or {}).get("status", {})
     for condition in status.get("conditions", ()):
         if condition["type"] == "ReplicaFailure" and condition["status"] == "True":
-            return Problem("PodsRefused", condition["message"])
+            return Problem(Reason.PODS_REFUSED, condition["message"])
     return None
 
 
@@ -75,10 +78,10 @@ def _service(seen: Observed, wanted: Wanted) -> Verdict:
         message = (
             f"{counted(wanted.replicas, 'pod')} ready; a query through the Service reached the database."
         )
-        return Verdict(True, "Ready", message)
+        return Verdict(True, Reason.READY, message)
     if problems := [report.service_problem for report in reports if report.service_problem]:
         return failed(problems)
-    return Verdict(False, "Progressing", "Waiting for a query to pass through the Service.")
+    return Verdict(False, Reason.PROGRESSING, "Waiting for a query to pass through the Service.")
 
 
 def ready(seen: Observed, wanted: Wanted, verdicts: dict[ConditionType, Verdict]) -> Verdict:
@@ -88,18 +91,20 @@ def ready(seen: Observed, wanted: Wanted, verdicts: dict[ConditionType, Verdict]
     if not wanted.config.bundle.logins:
         return verdicts[ConditionType.USERS_VALID]
     if (paused := verdicts[ConditionType.PAUSED]).holds:
-        return Verdict(False, "Paused", paused.message)
+        return Verdict(False, Reason.PAUSED, paused.message)
     if problems := health.primary_problems(seen, wanted):
         return failed(problems)
     starved = any(not wanted.grants.by_pod[pod.name].shares[PRIMARY] for pod in seen.staying)
     if starved and verdicts[ConditionType.BUDGET_SUFFICIENT].holds is False:
         return verdicts[ConditionType.BUDGET_SUFFICIENT]
     applied = verdicts[ConditionType.CONFIG_APPLIED]
-    if not applied.holds and applied.reason != "Applying":
+    if not applied.holds and applied.reason != Reason.APPLYING:
         return applied
     if not _rolled_out(seen, wanted):
         return Verdict(
-            False, "Progressing", f"Waiting for {counted(wanted.replicas, 'up-to-date pod')} to be ready."
+            False,
+            Reason.PROGRESSING,
+            f"Waiting for {counted(wanted.replicas, 'up-to-date pod')} to be ready.",
         )
     if not applied.holds:
         return applied
@@ -108,5 +113,7 @@ def ready(seen: Observed, wanted: Wanted, verdicts: dict[ConditionType, Verdict]
         before and before.status == "True" and before.observed_generation == seen.pooler.metadata.generation
     )
     if not was_ready and not all(_has_its_grant(pod, wanted) for pod in seen.staying):
-        return Verdict(False, "Progressing", "Waiting for the pods to take up their shares of the budget.")
+        return Verdict(
+            False, Reason.PROGRESSING, "Waiting for the pods to take up their shares of the budget."
+        )
     return _service(seen, wanted)

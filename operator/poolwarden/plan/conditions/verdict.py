@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from poolwarden.contract import Problem
+from poolwarden.contract.message import Problem
 
 _MOST_LISTED = 5
 

@@ -1,0 +1,16 @@
+"""A quota is a limit that holds over all pods: a server's budget, or one of a user's two limits."""
+
+PRIMARY = "primary"
+
+
+def user_servers_quota(user: str) -> str:
+    return f"servers/{user}"
+
+
+def user_clients_quota(user: str) -> str:
+    return f"clients/{user}"
+
+
+def least_share(*, with_lookup: bool) -> int:
+    """What a pod needs of a server's budget: its health check, one pooled connection, and one for authQuery."""
+    return 2 + with_lookup

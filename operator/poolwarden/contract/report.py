@@ -1,0 +1,77 @@
+"""What a pod says of itself. It is served without authentication, so it holds no secret or query."""
+
+from poolwarden.contract.grant import Peer
+from poolwarden.contract.message import Message, Problem, Server
+
+
+class Holding(Message, frozen=True):
+    """A pod's hold on a quota: the most it can use without a new grant, what it uses, and what it could."""
+
+    held: int
+    used: int
+    wanted: int
+
+
+class ServerState(Message, frozen=True):
+    problem: Problem | None = None
+    # This is the same for every name of one running server.
+    identity: str = ""
+    version: int = 0
+    max_connections: int = 0
+    reserved: int = 0
+    read_only: bool = False
+
+
+class Wait(Message, frozen=True):
+    user: str
+    database: str
+    clients: int
+    since: int
+    longest: int
+    at_pool_size: bool
+
+
+class Transaction(Message, frozen=True):
+    user: str
+    database: str
+    pid: int
+    application: str
+
+
+class Pin(Message, frozen=True):
+    """A client that keeps its server connection between transactions."""
+
+    user: str
+    database: str
+    pid: int
+    application: str
+    reason: str
+    # The command or function that made the state, without its arguments.
+    command: str
+
+
+class Report(Message, frozen=True):
+    revision: str = ""
+    # Why the newest bundle is not in force.
+    rejected: Problem | None = None
+    # The kubelet delivered the grant before the Secret that goes with it, and needs another nudge.
+    files_lag: bool = False
+    grant_serial: int = -1
+    peer_id: int = 0
+    peers: tuple[Peer, ...] = ()
+    holdings: dict[str, Holding] = {}
+    servers: dict[str, ServerState] = {}
+    logins_checked: bool = False
+    login_problems: dict[str, Problem] = {}
+    service_passed: bool = False
+    service_problem: Problem | None = None
+    waits: tuple[Wait, ...] = ()
+    # Some of the pinned clients that hold connections which others wait for.
+    pins: tuple[Pin, ...] = ()
+    # The order in force. The pod is quiet once no transaction blocks it.
+    pause_until: int = 0
+    blockers: tuple[Transaction, ...] = ()
+    primary: Server | None = None
+    ready_to_switch: bool = False
+    reconnected: str = ""
+    draining: bool = False

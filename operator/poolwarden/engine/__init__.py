@@ -1,0 +1,1 @@
+"""The pooler. It knows nothing of Kubernetes."""

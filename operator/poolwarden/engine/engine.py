@@ -1,0 +1,159 @@
+"""The engine as a whole: it takes a configuration and a grant, and keeps time."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from contextlib import suppress
+from typing import Any
+
+from poolwarden.contract.bundle import Login
+from poolwarden.contract.grant import Grant
+from poolwarden.engine import opener, silence
+from poolwarden.engine.backend import Backend
+from poolwarden.engine.config import Config
+from poolwarden.engine.dispatcher import Dispatcher
+from poolwarden.engine.pool.model import IDLE, Slot
+from poolwarden.engine.pools import Pools
+from poolwarden.engine.roster import Roster
+from poolwarden.engine.servers import Servers, Upstream
+from poolwarden.engine.session import parting
+from poolwarden.engine.session.questions import admission_sql
+from poolwarden.protocol import errors
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.25
+# A client may come back at once, as one does that connects for each query, and then the handover's reset will do.
+_CLEAN_AFTER = 1
+_ADMISSIONS_EVERY = 2
+# A pool's right to log in is kept fresh while it has clients, and for this long after a login.
+_EXPECTS_LOGINS = 60
+
+
+class Engine:
+    def __init__(self, config: Config, grant: Grant, on_news: Callable[[], None]) -> None:
+        self.config = config
+        self.grant = grant
+        # A draining engine tells its pod's peers so, and keeps no pool warm.
+        self.is_draining = False
+        self.dispatcher = Dispatcher(self._start_opening, self._start_stopping)
+        self.scheduler = self.dispatcher.scheduler
+        self.servers = Servers(self.scheduler, on_news)
+        self.pools = Pools(self.scheduler, self.servers, config, grant)
+        self.roster = Roster()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.spawn(self._keep_time())
+        self.spawn(self._keep_admissions())
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _start_opening(self, slot: Slot) -> None:
+        self.spawn(opener.open_backend(self.dispatcher, slot, self.pools.by_pool[slot.pool], self.config))
+
+    def _start_stopping(self, backend: Backend) -> None:
+        self.spawn(opener.stop_query(backend))
+
+    def follow(self, config: Config, grant: Grant, earlier: Sequence[Login] = ()) -> None:
+        before, now = self.grant, time.monotonic()
+        is_new_config, self.config, self.grant = config is not self.config, config, grant
+        self.servers.follow(config, grant, earlier)
+        self.pools.follow(config, grant)
+        if is_new_config:
+            self.roster.note_removals(config, now)
+        if grant.primary != before.primary:
+            moved = {entry for entry in self.pools.by_key.values() if entry.upstream is self.servers.primary}
+            self.roster.close_sessions(moved)
+            for entry in moved:
+                entry.forget_server()
+        if grant.reconnect != before.reconnect:
+            for share in self.scheduler.shares:
+                self.scheduler.expire(share.slots)
+        self._tick(now)
+
+    def pause(self, quotas: Collection[str]) -> None:
+        """No transaction begins on these servers, and each connection to them closes as it comes free."""
+        upstreams = self.servers.by_quota.values()
+        if any(upstream.share.is_paused != (upstream.quota in quotas) for upstream in upstreams):
+            for upstream in upstreams:
+                upstream.share.is_paused = upstream.quota in quotas
+            self._tick(time.monotonic())
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK)
+            try:
+                self._tick(time.monotonic())
+            except Exception:
+                log.exception("a tick failed")
+
+    def _tick(self, now: float) -> None:
+        bundle = self.config.bundle
+        self.roster.tend(bundle, now)
+        self._retarget(now)
+        self.pools.tend(now, keeps_warm=not self.is_draining)
+        self._end_long_waits(now)
+        self._tend_backends(now)
+        self.scheduler.trim(now, bundle.pooling.server_connection_idle_timeout)
+        self.dispatcher.act(now)
+
+    def _retarget(self, now: float) -> None:
+        # The clients of a removed alias must not reach a database of the same name, so its pool waits for them.
+        leaving = {member.entry for member in self.roster.by_key.values() if member.removed_at is not None}
+        moved = {entry for entry in self.pools.outdated() if entry not in leaving}
+        if moved:
+            self.roster.close_sessions(moved)
+        for entry in moved:
+            self.pools.retarget(entry, now)
+
+    def _end_long_waits(self, now: float) -> None:
+        timeout = self.config.bundle.pooling.query_wait_timeout
+        message = f"no server connection came free within the pooler's queryWaitTimeout of {timeout} s"
+        for share in self.scheduler.shares if timeout else ():
+            for pool in [pool for tenant in share.waiting for pool in tenant.waiting]:
+                self.dispatcher.end_waits(
+                    pool, now - timeout, errors.fatal(errors.TOO_MANY_CONNECTIONS, message)
+                )
+
+    def _tend_backends(self, now: float) -> None:
+        for member in [member for member in self.roster.by_key.values() if member.client.backend]:
+            if backend := member.client.backend:
+                slot, share = backend.slot, backend.slot.tenant.share
+                is_needed = (
+                    bool(share.waiting) or share.is_paused or slot.is_expired or len(share.slots) > share.size
+                )
+                member.client.tend(now, is_needed or member.client.parting != parting.STAYS)
+        for slot in [slot for share in self.scheduler.shares for slot in share.slots if slot.connection]:
+            backend = slot.connection
+            if slot.state != IDLE:
+                if silence.is_silent(backend.wire, silence.WITH_SERVERS):
+                    backend.wire.abort()
+            elif backend.is_abandoned and now - slot.idle_since > _CLEAN_AFTER:
+                self.dispatcher.clean(backend)
+
+    async def _keep_admissions(self) -> None:
+        while True:
+            await asyncio.sleep(_ADMISSIONS_EVERY)
+            await asyncio.gather(*map(self._refresh_admissions, list(self.servers.by_quota.values())))
+
+    async def _refresh_admissions(self, upstream: Upstream) -> None:
+        """Asks for all pools at once, so that a login need not wait for a connection of its own pool."""
+        now, monitor = time.monotonic(), upstream.monitor
+        entries = [
+            entry
+            for entry in self.pools.by_key.values()
+            if entry.upstream is upstream
+            and entry.ids
+            and (entry.clients or now - entry.logged_in_at < _EXPECTS_LOGINS)
+        ]
+        if not (entries and monitor and monitor.connection.is_open):
+            return
+        pairs = ",".join({"({}::oid,{}::oid)".format(*entry.ids) for entry in entries if entry.ids})
+        with suppress(OSError):
+            rows = await monitor.query(admission_sql(f"VALUES {pairs}"))
+            admitted = {(int(role), int(database)) for role, database, obstacle in rows if obstacle == "0"}
+            for entry in entries:
+                entry.admitted_at = max(entry.admitted_at, now) if entry.ids in admitted else -1e9

@@ -1,0 +1,1 @@
+"""From a new socket to a known client: listeners, TLS, passwords, tokens, certificates and cancel requests."""

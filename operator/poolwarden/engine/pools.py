@@ -1,0 +1,186 @@
+"""The pod's pools: one for each user and database name that a client has logged in to."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from poolwarden.contract.bundle import Alias, PoolMode
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.quotas import user_servers_quota
+from poolwarden.engine.config import Config
+from poolwarden.engine.pool.model import UNLIMITED, Limit, Pool
+from poolwarden.engine.pool.scheduler import Scheduler
+from poolwarden.engine.servers import Servers, Upstream
+from poolwarden.engine.session.conversation import Common, Reported, Stats
+from poolwarden.engine.session.statements import Texts
+from poolwarden.engine.session.watchlist import Watchlist
+from poolwarden.protocol.errors import TRY_LATER, Refused
+from poolwarden.protocol.startup import Parameters
+
+# A pool that has worked keeps its totals, and what it knows of logins, for this long after its last use.
+_REMEMBERED = 600
+
+
+class PoolKey(NamedTuple):
+    user: str
+    database: str
+    # Startup parameters that cannot be replayed, so that its connections are opened with them.
+    fixed: Parameters = ()
+    # The pod's own check of its Service has a pool apart, which nobody is shown.
+    is_probe: bool = False
+
+
+class UserPool:
+    """All that the engine keeps for one pool."""
+
+    def __init__(self, key: PoolKey, pool: Pool, common: Common, upstream: Upstream, database: str) -> None:
+        self.key = key
+        self.pool = pool
+        self.common = common
+        self.upstream = upstream
+        # The database on the server. It differs from the key's for an alias.
+        self.database = database
+        self.mode: PoolMode = "transaction"
+        self.clients = 0
+        self.is_declared = False
+        self.used_at = -math.inf
+        self.defaults: Reported = {}
+        # What a login is told, by its startup parameters, and some sets of them that could not be replayed.
+        self.welcomes: dict[Parameters, Reported] = {}
+        self.fixed_kinds: list[Parameters] = []
+        # The role's and the database's ids, and when the server last showed that it would let them in.
+        self.ids: tuple[int, int] | None = None
+        self.admitted_at = -math.inf
+        self.logged_in_at = -math.inf
+
+    def forget_server(self) -> None:
+        self.welcomes, self.ids, self.admitted_at = {}, None, -math.inf
+
+
+class Pools:
+    def __init__(self, scheduler: Scheduler, servers: Servers, config: Config, grant: Grant) -> None:
+        self.by_key: dict[PoolKey, UserPool] = {}
+        self.by_pool: dict[Pool, UserPool] = {}
+        self.limits: dict[str, Limit] = {}
+        self.stats: dict[str, Stats] = {}
+        self.texts = Texts()
+        self._watchlists: dict[tuple[str, str], Watchlist] = {}
+        self._outdated: list[UserPool] = []
+        self._scheduler = scheduler
+        self._servers = servers
+        self._config = config
+        self._grant = grant
+
+    def _target(self, key: PoolKey) -> Alias:
+        alias = None if key.is_probe else self._config.aliases.get(key.database)
+        return alias or Alias(key.database, key.database)
+
+    def _limit(self, user: str) -> Limit:
+        limit = self.limits.setdefault(user, Limit())
+        share, monitor = (
+            self._grant.shares.get(user_servers_quota(user), UNLIMITED),
+            self._servers.primary.monitor,
+        )
+        # A user's share of its own limit pays for the health check, if that must use its role.
+        limit.size = share - (monitor is not None and monitor.connection.role == user and share > 1)
+        return limit
+
+    def _watchlist(self, target: Alias) -> Watchlist:
+        return self._watchlists.setdefault((target.quota, target.database), Watchlist())
+
+    def get(self, key: PoolKey) -> UserPool:
+        if key in self.by_key and not self._is_on_target(self.by_key[key]):
+            raise Refused(TRY_LATER, "the clients of a removed alias of this name are still leaving")
+        if key not in self.by_key:
+            target = self._target(key)
+            upstream = self._servers.upstream(target.quota)
+            stats = Stats() if key.is_probe else self.stats.setdefault(key.database, Stats())
+            common = Common(self.texts, self._watchlist(target), stats)
+            entry = UserPool(
+                key, Pool(self._limit(key.user).on(upstream.share)), common, upstream, target.database
+            )
+            self.by_key[key] = self.by_pool[entry.pool] = entry
+            self._configure(entry)
+        return self.by_key[key]
+
+    def _configure(self, entry: UserPool) -> None:
+        options, key, pool = self._config.bundle.pooling, entry.key, entry.pool
+        login = self._config.logins.get(key.user)
+        entry.mode = (login and login.pool_mode) or self._target(key).pool_mode or options.pool_mode
+        entry.common.most_copies, entry.common.is_isolated = (
+            options.max_prepared_statements,
+            options.session_isolation,
+        )
+        pool.max_size = options.max_pool_size
+        pool.lifetime = 0 if key.is_probe else options.server_lifetime
+
+    def outdated(self) -> list[UserPool]:
+        """The pools whose name now stands for another server or database."""
+        self._outdated = [entry for entry in self._outdated if not self._is_on_target(entry)]
+        return self._outdated
+
+    def _is_on_target(self, entry: UserPool) -> bool:
+        target = self._target(entry.key)
+        return (target.quota, target.database) == (entry.upstream.quota, entry.database)
+
+    def retarget(self, entry: UserPool, now: float) -> None:
+        target = self._target(entry.key)
+        entry.upstream, entry.database = self._servers.upstream(target.quota), target.database
+        entry.common.watchlist = self._watchlist(target)
+        entry.forget_server()
+        self._scheduler.move(entry.pool, self._limit(entry.key.user).on(entry.upstream.share), now)
+
+    def follow(self, config: Config, grant: Grant) -> None:
+        self._config, self._grant = config, grant
+        declared = {
+            PoolKey(login.name, database)
+            for login in (config.bundle.logins if config.bundle.pooling.min_pool_size else ())
+            for database in login.databases
+        }
+        for key in declared - self.by_key.keys():
+            self.get(key)
+        for entry in self.by_key.values():
+            entry.is_declared = entry.key in declared
+            self._configure(entry)
+        self._outdated = list(self.by_key.values())
+
+    def tend(self, now: float, *, keeps_warm: bool) -> None:
+        least = self._config.bundle.pooling.min_pool_size if keeps_warm else 0
+        for user in self.limits:
+            self._limit(user)
+        unused = []
+        for entry in self.by_key.values():
+            pool, is_wanted = entry.pool, entry.is_declared or entry.clients > 0
+            pool.min_size = least if is_wanted and not entry.key.fixed else 0
+            if pool.open < pool.min_size:
+                self._scheduler.warm(pool, now)
+            if is_wanted or pool.open or pool.closing:
+                entry.used_at = now if entry.defaults else entry.used_at
+            elif now - entry.used_at > _REMEMBERED:
+                unused.append(entry)
+        if unused:
+            self._forget(unused)
+
+    def _forget(self, unused: list[UserPool]) -> None:
+        for entry in unused:
+            del self.by_key[entry.key], self.by_pool[entry.pool]
+        entries = self.by_key.values()
+        users, databases = (
+            Counter(entry.key.user for entry in entries),
+            {entry.key.database for entry in entries},
+        )
+        watched = {(entry.upstream.quota, entry.database) for entry in entries}
+        self.limits = {user: limit for user, limit in self.limits.items() if user in users}
+        self.stats = {name: stats for name, stats in self.stats.items() if name in databases}
+        self._watchlists = {key: watchlist for key, watchlist in self._watchlists.items() if key in watched}
+        for user in {entry.key.user for entry in unused} - users.keys() - self._config.logins.keys():
+            self._servers.keyring.learned.pop(user, None)
+
+    @property
+    def shown(self) -> list[UserPool]:
+        """Those that a server has let in. A name that a client has only asked for is nobody's business."""
+        return [
+            entry
+            for entry in self.by_key.values()
+            if not entry.key.is_probe and (entry.defaults or entry.pool.waiters)
+        ]

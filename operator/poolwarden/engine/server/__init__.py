@@ -1,0 +1,1 @@
+"""Reaching a database server: dialling, logging in, health, addresses and failover."""

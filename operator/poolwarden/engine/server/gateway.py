@@ -1,0 +1,53 @@
+"""The one way to log in to a server: its address, its TLS settings, and each role's credentials."""
+
+import asyncio
+from collections.abc import Callable
+
+from poolwarden.contract.bundle import Endpoint
+from poolwarden.engine.keys import KeyCache
+from poolwarden.engine.server.addresses import Addresses
+from poolwarden.engine.server.checks import Checks
+from poolwarden.engine.server.connection import Connection, Credential
+from poolwarden.engine.server.dial import LOGIN_TIMEOUT, dial
+from poolwarden.protocol import errors
+from poolwarden.protocol.startup import Parameters
+
+
+class Keyring:
+    """What the pod has learned from clients' logins, for roles whose password it does not hold."""
+
+    def __init__(self) -> None:
+        self.cache = KeyCache()
+        self.learned: dict[str, Credential] = {}
+
+    def credential(self, role: str, secret: bytes) -> Credential:
+        learned = self.learned.get(role)
+        return learned if learned and learned.secret == secret else Credential(secret)
+
+
+class LoginRefused(errors.Refused):
+    def __init__(self, refusal: errors.Refused, *, is_authenticated: bool) -> None:
+        super().__init__(refusal.sqlstate, str(refusal))
+        self.message = refusal.message
+        # Whether the server had accepted the password.
+        self.is_authenticated = is_authenticated
+
+
+class Gateway:
+    def __init__(self, endpoint: Endpoint, keyring: Keyring, on_move: Callable[[], None]) -> None:
+        self.endpoint = endpoint
+        self.keyring = keyring
+        self.addresses = Addresses(endpoint.server, on_move)
+        self.checks = Checks()
+
+    async def log_in(self, role: str, secret: bytes, database: str, parameters: Parameters) -> Connection:
+        """Raises OSError, and only once the server has let go of the attempt."""
+        connection = await dial(self.endpoint, await self.addresses.get())
+        try:
+            async with asyncio.timeout(LOGIN_TIMEOUT):
+                credential = self.keyring.credential(role, secret)
+                await connection.log_in(role, database, parameters, credential, self.keyring.cache)
+        except errors.Refused as refusal:
+            await connection.close()
+            raise LoginRefused(refusal, is_authenticated=connection.is_authenticated) from None
+        return connection

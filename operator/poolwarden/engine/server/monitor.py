@@ -1,0 +1,195 @@
+"""Watches one server: its health and limits, and whether it accepts each role."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from poolwarden.contract.bundle import Bundle, Endpoint, Login
+from poolwarden.contract.message import Problem
+from poolwarden.contract.reasons import Reason
+from poolwarden.contract.report import ServerState
+from poolwarden.engine.server.connection import Row, cause
+from poolwarden.engine.server.dial import Unreachable
+from poolwarden.engine.server.gateway import Gateway, Keyring
+from poolwarden.engine.server.health_connection import OF_THE_ROLE, HealthConnection
+
+log = logging.getLogger(__name__)
+
+_EVERY = 1
+# A long list of new roles must not hold up the health check.
+_CHECKS_AT_A_TIME = 50
+# A role that is itself read-only says nothing of the server.
+_STATE = """
+SELECT pg_catalog.pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool AND (
+    SELECT source NOT LIKE '%user' FROM pg_catalog.pg_settings WHERE name = 'default_transaction_read_only'
+  ),
+  extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
+  current_setting('server_version_num'),
+  current_setting('max_connections'),
+  current_setting('superuser_reserved_connections')::int
+    + coalesce(current_setting('reserved_connections', true)::int, 0)
+    + coalesce(current_setting('rds.rds_superuser_reserved_connections', true)::int, 0)
+"""
+
+
+class Monitor:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        bundle: Bundle,
+        keyring: Keyring,
+        on_news: Callable[[], None],
+        *,
+        is_primary: bool,
+    ) -> None:
+        self.server = endpoint.server
+        self.gateway = Gateway(endpoint, keyring, self._moved)
+        self.checks = self.gateway.checks
+        self.connection = HealthConnection(self.gateway, bundle)
+        self.state: ServerState | None = None
+        self.was_writable = False
+        # This is called when the connections that are open no longer lead where new ones would.
+        self.on_change_of_server: Callable[[], None] = lambda: None
+        self._on_news = on_news
+        self._is_primary = is_primary
+        self._working_endpoint = endpoint
+        self._turn = asyncio.Lock()
+        self._wake = asyncio.Event()
+
+    @property
+    def works(self) -> bool:
+        return self.state is not None and self.state.problem is None
+
+    @property
+    def _way_in(self) -> object:
+        return self.gateway.endpoint, self.connection.bundle.health_database
+
+    def follow(
+        self, endpoint: Endpoint, bundle: Bundle, *, limited: Collection[str], earlier: Sequence[Login]
+    ) -> None:
+        connection, way_in = self.connection, self._way_in
+        connection.limited, connection.earlier = limited, earlier
+        if connection.bundle is bundle and endpoint == self.gateway.endpoint:
+            return
+        self.gateway.endpoint, connection.bundle = endpoint, bundle
+        self.checks.keep_only(bundle.logins)
+        if way_in != self._way_in or connection.role not in {login.name for login in bundle.logins}:
+            self._start_over()
+        self._wake.set()
+
+    def _start_over(self) -> None:
+        self.connection.drop()
+        self.state = None
+
+    def doubt(self, role: str) -> None:
+        self.checks[role].is_doubted = True
+        self._wake.set()
+
+    @property
+    def _cannot_be_asked(self) -> bool:
+        problem = self.state.problem if self.state else None
+        return problem is not None and problem.reason not in (*OF_THE_ROLE, Reason.READ_ONLY)
+
+    def has_checked(self, login: Login) -> bool:
+        return self._cannot_be_asked or self.checks.is_current(login)
+
+    def verdicts(self, logins: Sequence[Login]) -> tuple[bool, dict[str, Problem]]:
+        """Returns whether the server has judged every role, and its refusals."""
+        problems = {login.name: problem for login in logins if (problem := self.checks[login.name].problem)}
+        # A refusal from before an outage may no longer hold.
+        if problems and self._cannot_be_asked:
+            return False, {}
+        return all(map(self.checks.is_current, logins)), problems
+
+    def _moved(self) -> None:
+        # A reader endpoint may give another address at every lookup.
+        if self._is_primary:
+            log.info("%s now resolves to %s", self.server.host, ", ".join(self.gateway.addresses.current))
+            self.on_change_of_server()
+            self.connection.drop()
+            self._wake.set()
+
+    async def query(self, sql: str, *, to_see_all: bool = False) -> list[Row]:
+        """With `to_see_all`, as a role with pg_monitor if there is one."""
+        async with self._turn:
+            return await self.connection.query(sql, to_see_all=to_see_all)
+
+    async def _read_state(self) -> None:
+        endpoint = self.gateway.endpoint
+        ((is_read_only, identity, *numbers),) = await self.connection.query(_STATE)
+        read_only, problem = is_read_only == "t", None
+        if self._is_primary and read_only and self.was_writable:
+            cure = "Promote it, or point spec.database.host at the primary."
+            problem = Problem(Reason.READ_ONLY, f"{self.server} has become read-only. {cure}")
+            # Behind one address, the next connection may reach the new primary.
+            await self.connection.close()
+        has_turned = (
+            self._is_primary and self.was_writable and self.state and self.state.read_only != read_only
+        )
+        # Connections under the old TLS settings serve on until the new ones are seen to work.
+        if has_turned or endpoint != self._working_endpoint:
+            self.on_change_of_server()
+        self._working_endpoint = endpoint
+        self.was_writable |= not read_only
+        version, limit, reserved = map(int, numbers)
+        self.state = ServerState(problem, identity, version, limit, reserved, read_only)
+
+    async def _check_roles(self) -> None:
+        connection = self.connection
+        for _ in range(_CHECKS_AT_A_TIME):
+            login = self.checks.next_due(
+                connection.bundle.logins, time.monotonic(), limited=connection.limited
+            )
+            if not login:
+                return
+            await connection.check(login)
+            self._on_news()
+        self._wake.set()
+
+    def _note_failure(self, error: Exception, *, was_open: bool) -> None:
+        self.connection.drop()
+        problem = error.problem if isinstance(error, Unreachable) else None
+        if was_open and not problem:
+            # A new connection will tell whether it was more than this one.
+            self._wake.set()
+            return
+        problem = problem or Problem(
+            Reason.SERVER_UNAVAILABLE, f"A query on {self.server} failed: {cause(error)}."
+        )
+        self.state = replace(self.state or ServerState(), problem=problem)
+
+    async def _look(self) -> None:
+        was_open, way_in, before = self.connection.is_open, self._way_in, self.state
+        try:
+            await self._check_roles()
+            await self._read_state()
+        # Whatever a server answers, the pod must serve on.
+        except Exception as error:  # noqa: BLE001
+            self._note_failure(error, was_open=was_open)
+        if way_in != self._way_in:
+            self._start_over()
+        if self.state and self.state != before:
+            log.info(
+                "%s", self.state.problem.message if self.state.problem else f"{self.server} is reachable"
+            )
+            self._on_news()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            if self._is_primary:
+                tasks.create_task(self.gateway.addresses.follow())
+            try:
+                while True:
+                    self._wake.clear()
+                    if self.connection.bundle.logins:
+                        async with self._turn:
+                            await self._look()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_EVERY):
+                            await self._wake.wait()
+            finally:
+                self.connection.drop()

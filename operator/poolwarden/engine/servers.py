@@ -1,0 +1,102 @@
+"""The servers that the pod pools for: its share of each, and a monitor of each that it has a share on."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from poolwarden.contract.bundle import Endpoint, Login
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.message import Server
+from poolwarden.contract.quotas import PRIMARY, least_share, user_servers_quota
+from poolwarden.engine.config import Config
+from poolwarden.engine.pool.model import Share
+from poolwarden.engine.pool.scheduler import Scheduler
+from poolwarden.engine.server.gateway import Keyring
+from poolwarden.engine.server.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+
+class Upstream:
+    """What stands behind one quota."""
+
+    def __init__(self, quota: str) -> None:
+        self.quota = quota
+        self.share = Share()
+        self.monitor: Monitor | None = None
+        # The connections of the pod's share that are not pooled: the health check's, and authQuery's.
+        self.overhead = 1
+
+
+class Servers:
+    def __init__(self, scheduler: Scheduler, on_news: Callable[[], None]) -> None:
+        self.keyring = Keyring()
+        self.by_quota: dict[str, Upstream] = {}
+        # The primary that the spec names. It differs from the one in use during a switchover.
+        self.named_primary: Monitor | None = None
+        self._running: dict[tuple[Server, bool], tuple[Monitor, asyncio.Task[None]]] = {}
+        self._scheduler = scheduler
+        self._on_news = on_news
+        self.primary = self.upstream(PRIMARY)
+
+    def upstream(self, quota: str) -> Upstream:
+        if quota not in self.by_quota:
+            self.by_quota[quota] = Upstream(quota)
+            self._scheduler.shares.append(self.by_quota[quota].share)
+        return self.by_quota[quota]
+
+    def _replace_connections(self, upstream: Upstream) -> None:
+        if upstream.share.slots:
+            log.info(
+                "replacing the connections to %s", upstream.monitor.server if upstream.monitor else "a server"
+            )
+        self._scheduler.expire(upstream.share.slots)
+        self._on_news()
+
+    def _monitor(self, endpoint: Endpoint, config: Config, *, is_primary: bool) -> Monitor:
+        key = endpoint.server, is_primary
+        if key not in self._running:
+            monitor = Monitor(endpoint, config.bundle, self.keyring, self._on_news, is_primary=is_primary)
+            self._running[key] = monitor, asyncio.create_task(monitor.run())
+        return self._running[key][0]
+
+    def follow(self, config: Config, grant: Grant, earlier: Sequence[Login]) -> None:
+        bundle, shares = config.bundle, grant.shares
+        endpoints = {PRIMARY: bundle.primary_endpoint(grant.primary)}
+        endpoints |= {alias.quota: bundle.endpoint(alias.server) for alias in bundle.aliases if alias.server}
+        limited = {name for name in config.logins if user_servers_quota(name) in shares}
+        wanted = set()
+
+        def watch(endpoint: Endpoint, *, is_primary: bool) -> Monitor:
+            monitor = self._monitor(endpoint, config, is_primary=is_primary)
+            monitor.follow(endpoint, bundle, limited=limited, earlier=earlier)
+            wanted.add(monitor)
+            return monitor
+
+        for quota in [*endpoints, *(self.by_quota.keys() - endpoints.keys())]:
+            upstream, is_primary = self.upstream(quota), quota == PRIMARY
+            is_served = quota in endpoints and shares.get(quota) and shares.get(PRIMARY)
+            monitor = watch(endpoints[quota], is_primary=is_primary) if is_served else None
+            upstream.overhead = least_share(with_lookup=is_primary and config.lookup is not None) - 1
+            upstream.share.size = max(0, shares[quota] - upstream.overhead) if monitor else 0
+            if monitor is not upstream.monitor:
+                self._replace_connections(upstream)
+                upstream.monitor = monitor
+            if monitor:
+                monitor.on_change_of_server = partial(self._replace_connections, upstream)
+        self.named_primary = (
+            watch(bundle.endpoint(bundle.primary), is_primary=True) if self.primary.monitor else None
+        )
+        for key in [key for key, (monitor, _) in self._running.items() if monitor not in wanted]:
+            self._running.pop(key)[1].cancel()
+
+    @property
+    def reported(self) -> dict[str, Monitor]:
+        """By quota, the servers that the spec names."""
+        in_use = {quota: upstream.monitor for quota, upstream in self.by_quota.items() if upstream.monitor}
+        return in_use | ({PRIMARY: self.named_primary} if self.named_primary else {})
+
+    def password(self, login: Login) -> bytes:
+        """The one that clients must give."""
+        return self.primary.monitor.checks.password(login) if self.primary.monitor else login.password

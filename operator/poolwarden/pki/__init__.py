@@ -1,0 +1,1 @@
+"""Certificate authorities, and the certificates that they sign."""

@@ -1,0 +1,1 @@
+"""The engine in Kubernetes: mounts, the report, metrics and the drain."""

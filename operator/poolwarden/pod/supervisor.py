@@ -1,0 +1,113 @@
+"""The one loop that tells the engine what the operator wants. Signals and monitors only wake it."""
+
+import asyncio
+import logging
+import socket
+import time
+import zlib
+from contextlib import suppress
+
+from poolwarden.contract.bundle import Bundle
+from poolwarden.contract.grant import UNGRANTED_PEER_IDS, Grant
+from poolwarden.contract.message import Problem
+from poolwarden.contract.names import DIRECT_PORT, PROXY_PORT
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
+from poolwarden.engine.config import Config, prepare
+from poolwarden.engine.engine import Engine
+from poolwarden.engine.login.listener import Listener, listen
+from poolwarden.pod.demand import Demands
+from poolwarden.pod.drain import Drain
+from poolwarden.pod.mounts import Mounts
+from poolwarden.pod.orders import Switchover, paused_until
+from poolwarden.pod.vitals import Vitals
+
+log = logging.getLogger(__name__)
+
+_STEP = 0.1
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self.mounts = Mounts()
+        self.switchover = Switchover()
+        self.demands = Demands()
+        self.vitals = Vitals()
+        self.engine: Engine | None = None
+        self.listener: Listener | None = None
+        self.drain: Drain | None = None
+        # Why the newest bundle is not in force.
+        self.rejected: Problem | None = None
+        self.pause_until = 0
+        self._config: Config | None = None
+        self._offered: Bundle | None = None
+        self._is_stopping = False
+        self._wake = asyncio.Event()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._wake.set()
+
+    async def _take(self, bundle: Bundle) -> None:
+        try:
+            self._config, self.rejected = await asyncio.to_thread(prepare, bundle), None
+            log.info("revision %s is in force", bundle.revision)
+        except ValueError as error:
+            message = (
+                f"The pods reject revision {bundle.revision}: {error}. The last good one stays in force."
+            )
+            self.rejected = Problem(Reason.CONFIG_REJECTED, message)
+            log.error("%s", message)
+            if self._config:
+                self._config = self._config.with_access_of(bundle)
+            elif self.mounts.fallback:
+                with suppress(ValueError):
+                    self._config = (await asyncio.to_thread(prepare, self.mounts.fallback)).with_access_of(
+                        bundle
+                    )
+
+    def _start(self, config: Config, grant: Grant) -> Engine:
+        engine = self.engine = Engine(config, grant, self._wake.set)
+        by_name = UNGRANTED_PEER_IDS[zlib.crc32(socket.gethostname().encode()) % len(UNGRANTED_PEER_IDS)]
+        engine.roster.peer_id = grant.peer_id or by_name
+        engine.follow(config, grant, self.mounts.earlier)
+        self.listener = Listener(engine)
+        for port in (DIRECT_PORT, PROXY_PORT):
+            engine.spawn(self.listener.serve(listen("", port), port))
+        return engine
+
+    def _obey_orders(self, engine: Engine) -> None:
+        servers = engine.servers
+        is_quiet = servers.primary.share.is_paused and not servers.primary.share.slots
+        self.switchover.follow(servers.primary.monitor, servers.named_primary, quiet=is_quiet)
+        delivered = self.mounts.bundle or engine.config.bundle
+        self.pause_until = paused_until(engine.grant, delivered, before=self.pause_until)
+        engine.pause(servers.by_quota if self.pause_until else [PRIMARY] if self.switchover.pausing else [])
+
+    async def step(self) -> bool:
+        """Returns whether the pod may exit."""
+        self.mounts.poll()
+        if self.mounts.bundle and self.mounts.bundle is not self._offered:
+            self._offered = self.mounts.bundle
+            await self._take(self._offered)
+        config, grant = self._config, self.mounts.grant
+        if config is None or grant is None or (self._is_stopping and not self.engine):
+            return self._is_stopping
+        engine = self.engine or self._start(config, grant)
+        assert self.listener
+        if config is not engine.config or grant is not engine.grant:
+            engine.follow(config, grant, self.mounts.earlier)
+            self.listener.lookup.follow(engine.servers.primary.monitor, config.lookup)
+        self._obey_orders(engine)
+        now = time.monotonic()
+        self.demands.observe(engine, now)
+        self.vitals.observe(engine, now)
+        if self._is_stopping and not self.drain:
+            self.drain = Drain(engine, self.listener)
+        return self.drain is not None and self.drain.is_over(now)
+
+    async def rest(self) -> None:
+        timer = asyncio.get_running_loop().call_later(_STEP, self._wake.set)
+        await self._wake.wait()
+        timer.cancel()
+        self._wake.clear()

@@ -1,0 +1,1 @@
+"""PostgreSQL's messages, with no I/O."""

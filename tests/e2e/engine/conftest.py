@@ -1,0 +1,33 @@
+"""The engine against a real PostgreSQL, with no pod in between."""
+
+import contextlib
+
+import pytest
+
+from tests.harness.local import LocalPooler
+
+
+def _local_poolers(folders, server):
+    with contextlib.ExitStack() as stack:
+
+        def start(spec=None, *, postgres=server, **options):
+            pooler = LocalPooler(folders.mktemp("pooler"), postgres, spec, **options)
+            return stack.enter_context(contextlib.closing(pooler))
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def server(module_own_postgres):
+    return module_own_postgres()
+
+
+@pytest.fixture
+def local(tmp_path_factory, server):
+    """local(spec=None, postgres=the module's server, role=None, dbname=None, secrets=None) runs an engine."""
+    yield from _local_poolers(tmp_path_factory, server)
+
+
+@pytest.fixture(scope="module")
+def module_local(tmp_path_factory, server):
+    yield from _local_poolers(tmp_path_factory, server)
