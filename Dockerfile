@@ -8,8 +8,7 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates python3 \
  && rm -rf /var/lib/apt/lists/* \
  && python3 -m compileall -q /usr/lib/python3.* \
- && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin poolwarden \
- && useradd --uid 10002 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin gate
+ && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin poolwarden
 ENV PATH=/opt/venv/bin:/usr/sbin:/usr/bin PYTHONPATH=/opt/poolwarden PYTHONUNBUFFERED=1
 
 FROM runtime AS installer
@@ -30,24 +29,38 @@ FROM runtime AS operator-source
 COPY operator/poolwarden /opt/poolwarden/poolwarden
 RUN chmod -R a+rX /opt/poolwarden && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/poolwarden
 
+FROM pooler-packages AS compiler
+ARG DEBIAN_FRONTEND=noninteractive
+RUN apt-get install -y --no-install-recommends gcc libc6-dev python3-dev
+COPY requirements/compiler.txt /compiler.txt
+RUN pip install -r /compiler.txt
+
+# Only what every query crosses is compiled. The same source runs uncompiled in `poolwarden run`.
+FROM compiler AS compiled
+WORKDIR /build
+COPY operator/poolwarden/__init__.py poolwarden/
+COPY operator/poolwarden/protocol/__init__.py operator/poolwarden/protocol/messages.py \
+     operator/poolwarden/protocol/errors.py poolwarden/protocol/
+COPY operator/poolwarden/engine/__init__.py operator/poolwarden/engine/wire.py operator/poolwarden/engine/backend.py \
+     operator/poolwarden/engine/dispatcher.py operator/poolwarden/engine/client.py poolwarden/engine/
+COPY operator/poolwarden/engine/pool poolwarden/engine/pool
+COPY operator/poolwarden/engine/session poolwarden/engine/session
+RUN MYPYC_OPT_LEVEL=2 MYPYC_DEBUG_LEVEL=0 python -m mypyc $(find poolwarden -name '*.py' ! -name __init__.py ! -name errors.py) \
+ && rm -rf build .mypy_cache && find . -name '*.py' -delete
+
 FROM runtime AS pooler-source
-COPY operator/poolwarden/__init__.py operator/poolwarden/contract.py operator/poolwarden/logs.py \
-     operator/poolwarden/pgwire.py operator/poolwarden/shares.py /opt/poolwarden/poolwarden/
-COPY operator/poolwarden/agent /opt/poolwarden/poolwarden/agent
-COPY operator/poolwarden/gate /opt/poolwarden/poolwarden/gate
+COPY operator/poolwarden/__init__.py operator/poolwarden/logs.py /opt/poolwarden/poolwarden/
+COPY operator/poolwarden/contract /opt/poolwarden/poolwarden/contract
+COPY operator/poolwarden/protocol /opt/poolwarden/poolwarden/protocol
+COPY operator/poolwarden/engine /opt/poolwarden/poolwarden/engine
+COPY operator/poolwarden/pod /opt/poolwarden/poolwarden/pod
+COPY --from=compiled /build /opt/poolwarden
 RUN chmod -R a+rX /opt/poolwarden && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/poolwarden
 
 FROM runtime AS pooler
-ARG DEBIAN_FRONTEND=noninteractive
-# The version check catches a mirror that lacks Debian's security updates.
-# PgBouncer's dependencies generate a private key, which every copy of the image would share.
-RUN apt-get update \
- && apt-get install -y --no-install-recommends pgbouncer \
- && dpkg --compare-versions "$(dpkg-query -W -f '${Version}' pgbouncer)" ge 1.24.1-1+deb13u3 \
- && rm -rf /var/lib/apt/lists/* /etc/ssl/private/* /etc/ssl/certs/ssl-cert-snakeoil.pem
 COPY --from=pooler-packages /opt/venv /opt/venv
 USER 10001
-ENTRYPOINT ["python", "-m", "poolwarden.agent"]
+ENTRYPOINT ["python", "-m", "poolwarden.pod"]
 COPY --from=pooler-source /opt/poolwarden /opt/poolwarden
 
 FROM runtime AS operator

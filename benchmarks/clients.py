@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 import urllib3
+from poolwarden.agent.wire import Connection
 
 from benchmarks.baselines import stage
 from benchmarks.figures import Figure
 from benchmarks.tools import timed
-from poolwarden.agent.wire import Connection
 from tests.harness import identity, kube
 from tests.harness.command import on
 from tests.harness.pooler import Pooler

@@ -100,8 +100,7 @@ BAD = {
     "too many users": (manifest({"users": [SECRET] * 1001}), "1000"),
     "too many aliases": (manifest({"databases": [{"name": f"a{n}"} for n in range(501)]}), "500"),
     "alias twice": (manifest({"databases": [{"name": "twin"}, {"name": "twin"}]}), "twin"),
-    "alias of the console": (manifest({"databases": [{"name": "pgbouncer"}]}), "reserved"),
-    "alias with a space": (manifest({"databases": [{"name": "a b"}]}), "name"),
+    "alias with a line break": (manifest({"databases": [{"name": "a\nb"}]}), "name"),
     "two budgets": (manifest({"budget": {"percent": 50, "connections": 9}}), "not both"),
     "percent over 100": (manifest({"budget": {"percent": 101}}), "percent"),
     "minReplicas over maxReplicas": (

@@ -1,13 +1,13 @@
 # No image is published. Build both with `make images REGISTRY=...`, push them, and name them here.
 image:
   repository: localhost/poolwarden/operator
-  tag: 0.1.0
+  tag: 0.2.0
   pullPolicy: IfNotPresent
 
 # Versioned apart from the operator: a new tag here restarts every pooler pod.
 poolerImage:
   repository: localhost/poolwarden/pooler
-  tag: 0.1.0
+  tag: 0.2.0
   pullPolicy: IfNotPresent
 
 # For both images, as [{name: NAME}]. Each must also exist in every namespace that has a pooler.

@@ -47,23 +47,23 @@ PoolwardenConditionFailing:
     - {'poolwarden_pooler_condition{POD,type="ConfigApplied"}': 1x14 0x5}
 
 PoolwardenPodDown:
-  fires: {"up{POD}": 1x20, "pgbouncer_up{POD}": 1x20, "poolwarden_gate_up{POD}": 0x20}
+  fires: {"up{POD}": 1x20, "pgbouncer_up{POD}": 0x20}
   labels: &pod {severity: warning, namespace: shop, pooler: orders, pod: orders-1}
-  summary: The agent, PgBouncer or gate of shop/orders-1 does not answer.
+  summary: Pod shop/orders-1 does not answer.
   quiet: [{"up{POD}": 1x17 0x2}, {'up{job="another-pgbouncer"}': 0x20}]
 
-PoolwardenPgBouncerRestarted:
-  fires: {"poolwarden_pgbouncer_restarts_total{POD}": 0x10 1x9}
+PoolwardenPodRestarted:
+  fires: {"poolwarden_start_time_seconds{POD}": 0x10 1x9}
   labels: *pod
-  summary: PgBouncer died in shop/orders-1, and its clients were cut off.
-  quiet: [{"poolwarden_pgbouncer_restarts_total{POD}": 0 1x19}]
+  summary: The engine died in shop/orders-1, and its clients were cut off.
+  quiet: [{"poolwarden_start_time_seconds{POD}": 0 1x19}]
 
 PoolwardenCpuSaturated:
-  fires: {"poolwarden_pgbouncer_cpu_seconds_total{POD}": 0+36x20, "poolwarden_pgbouncer_cpu_wait_seconds_total{POD}": 0+21x20}
+  fires: {"poolwarden_cpu_seconds_total{POD}": 0+36x20, "poolwarden_cpu_wait_seconds_total{POD}": 0+21x20}
   labels: *pod
-  summary: PgBouncer in shop/orders-1 is short of CPU.
+  summary: The engine in shop/orders-1 is short of CPU.
   quiet:
-    - {"poolwarden_pgbouncer_cpu_seconds_total{POD}": 0+48x20, "poolwarden_pgbouncer_cpu_wait_seconds_total{POD}": 0+1x20}
+    - {"poolwarden_cpu_seconds_total{POD}": 0+48x20, "poolwarden_cpu_wait_seconds_total{POD}": 0+1x20}
 
 PoolwardenClientLimitNear:
   fires:

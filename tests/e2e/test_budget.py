@@ -67,7 +67,7 @@ def test_10_users_flood_6_databases_through_a_rollout_a_scale_up_and_a_scale_dow
             wait_until_all_are_served(flood)
     assert 50 < census.peak <= 77
     # A drain closes busy clients that do not ping, which asyncpg words in these ways. Nothing else may fail.
-    closures = ("forced disconnect", "client_idle_timeout", "connection is closed", "cannot switch to state")
+    closures = ("pod is stopping", "connection was closed", "connection is closed", "cannot switch to state")
     assert [error for error in flood.errors if not any(closure in error for closure in closures)] == []
 
 

@@ -59,5 +59,5 @@ def test_cancels_work_after_scaling_and_reach_a_draining_pod(shared):
         (name,) = (pod["metadata"]["name"] for pod in shared.pods() if pod["status"]["podIP"] == address)
         with sleeping(shared, [connection]):
             shared.ns.delete("Pod", name)
-            wait_for(lambda: "closing clients" in kube.logs(name, shared.ns.name, "pgbouncer"))
+            wait_for(lambda: "closing clients" in kube.logs(name, shared.ns.name, "pooler"))
             connection.cancel_safe(timeout=10)

@@ -2,12 +2,14 @@
 
 import os
 import random
+import re
 import time
 
 import pytest
 
 from tests.harness import kube, operator, processes, tls
 from tests.harness.command import on
+from tests.harness.flood import Census
 from tests.harness.load import Load
 from tests.harness.outage import api_server_stopped
 from tests.harness.wait import wait_for
@@ -15,11 +17,18 @@ from tests.harness.wait import wait_for
 SECONDS = int(os.environ.get("CHAOS_SECONDS", "0"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 
+CLIENTS = {"short": 2, "pinged": 3, "plain": 2, "asyncpg": 2}
+REFUSED = re.compile(r"Connection refused|Connect call failed")
+# A client tries 20 times a second, and the kubelet waits up to 20 s before it starts a container that died twice.
+RETRIES_WHILE_DOWN = 20 * 20
+
 
 class Chaos:
     def __init__(self, p, rng):
         self.p = p
         self.rng = rng
+        self.kills = 0
+        self.censuses = [Census(p.postgres)]
 
     def scale(self):
         self.p.patch({"database": {"vcpus": self.rng.choice([4, 8, 12])}})
@@ -47,14 +56,18 @@ class Chaos:
     def switch_over(self):
         old, new = self.p.wait_ready(120).postgres, self.p.postgres.standby()
         on(self.p, "pause", "--for", "90s")
+        self.censuses[-1].close()
         old.stop()
         new.promote()
         self.p.postgres = new
+        self.censuses.append(Census(new))
         self.p.patch({"database": {"host": new.host}})
         on(self.p, "resume")
 
-    def crash_pgbouncer(self):
-        processes.kill(self.rng.choice(self.p.wait_ready(120).pods()), "pgbouncer", "pgbouncer")
+    def kill_an_engine(self):
+        pod = self.rng.choice(self.p.wait_ready(120).pods())
+        self.kills += 1
+        processes.kill(pod, "pooler", "python")
 
     def kill_the_operator(self):
         leader = wait_for(operator.leader, 60)
@@ -75,18 +88,29 @@ def test_no_acknowledged_commit_is_lost_or_doubled_and_it_ends_ready(pooler, own
     p = pooler({"database": {"vcpus": 8}}, postgres=own_postgres())
     chaos, deadline = Chaos(p, rng), time.monotonic() + SECONDS
     dsn = p.dsn(sslmode="require", connect_timeout=40)
-    with Load(p, dsn=dsn, short=2, pinged=3, plain=2, asyncpg=2) as load:
+    actions = 0
+    with Load(p, dsn=dsn, **CLIENTS) as load:
         while True:
             for action in rng.sample(ACTIONS, len(ACTIONS)):
                 print(time.strftime("%X"), action)
                 getattr(chaos, action)()
+                actions += 1
                 load.advance(rng.randint(20, 150), timeout=120)
             if time.monotonic() > deadline:
                 break
         operator.wait_ready()
         p.wait_settled(120)
         load.advance()
+    chaos.censuses[-1].close()
     rows = load.rows()
     print(f"{len(load.acknowledged)} commits, {len(load.failures)} errors: {load.failures[:20]}")
     assert load.acknowledged <= rows.keys()
     assert set(rows.values()) == {1}
+    assert max(census.peak for census in chaos.censuses) <= 77
+    # Only a killed engine cuts a transaction, and then at most one of each client.
+    clients = sum(CLIENTS.values())
+    assert len([failure for failure in load.failures if failure.when != "before"]) <= chaos.kills * clients
+    # A drain closes a connection once. Until a killed engine is back, its part of the new connections is refused.
+    refused = [failure for failure in load.failures if REFUSED.search(failure.error)]
+    assert len(load.failures) - len(refused) <= actions * clients
+    assert len(refused) <= chaos.kills * clients * RETRIES_WHILE_DOWN

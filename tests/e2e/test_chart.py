@@ -162,7 +162,7 @@ class TestAReleaseForOneNamespace:
         def of_container(name):
             return wait_for(lambda: kube.logs(pod["metadata"]["name"], orders.ns.name, name))
 
-        for log in (wait_for(of_operator), of_container("pgbouncer"), of_container("gate")):
+        for log in (wait_for(of_operator), of_container("pooler")):
             for line in log.splitlines():
                 assert json.loads(line).keys() == {"time", "level", "logger", "message"}
 

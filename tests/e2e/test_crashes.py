@@ -1,23 +1,23 @@
-"""A process that dies comes back."""
+"""An engine that dies comes back, and status says that it died."""
 
 from tests.harness import connector, processes
+from tests.harness.prometheus import Scrape
 from tests.harness.wait import wait_for
 
 
-def test_a_crashed_pgbouncer_gate_or_agent_comes_back(pooler):
+def test_a_killed_engine_comes_back_on_both_ports_and_shows_in_status(pooler):
     p = pooler()
-    born = p.incarnations()
+    (pod,) = p.pods()
+    assert p.condition("PodsStable")["status"] == "True"
+    started = Scrape(pod).value("poolwarden_start_time_seconds")
     with connector.tunnel(p) as port:
-        for container, command in (("pgbouncer", "pgbouncer"), ("gate", "python"), ("pgbouncer", "python")):
-            (pod,) = p.pods()
-            victim = processes.pids(pod, container)[command]
-            processes.kill(pod, container, command)
-            wait_for(lambda c=container, n=command, v=victim: processes.pids(p.pods()[0], c)[n] != v, 60)
-            wait_for(
-                lambda: (
-                    p.sql("SELECT 1") and p.sql("SELECT 1", host="127.0.0.1", port=port, sslmode="disable")
-                )
-            )
-            if command == "pgbouncer":
-                assert p.incarnations() == born
+        processes.kill(pod, "pooler", "python")
+        message = p.wait_condition("PodsStable", False, "PodRestarted")["message"]
+        assert f"pod {pod['metadata']['name']} died" in message
+        assert "exit code 137" in message
+        wait_for(
+            lambda: p.sql("SELECT 1") and p.sql("SELECT 1", host="127.0.0.1", port=port, sslmode="disable")
+        )
     p.wait_ready()
+    assert Scrape(pod).value("poolwarden_start_time_seconds") > started
+    assert "PodRestarted" in {event["reason"] for event in p.ns.list("Event", fields="type=Warning")}

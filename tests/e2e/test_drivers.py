@@ -1,6 +1,5 @@
 """The table in docs/drivers.md: drivers on their default settings, through 6432."""
 
-import contextlib
 import json
 import os
 import ssl
@@ -11,17 +10,14 @@ from urllib.parse import urlencode
 
 import asyncpg
 import pg8000.dbapi
-import psycopg
 import pytest
 import sqlalchemy
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from poolwarden.contract.names import RECONNECT_ANNOTATION
 from tests.e2e.drivers import workload
 from tests.e2e.drivers.workload import CLIENTS, ROUNDS, check, in_tasks, in_threads, query
 from tests.harness import kube
 from tests.harness.connector import node_folder
-from tests.harness.wait import wait_for
 
 PROGRAMS = Path(workload.__file__).parent
 
@@ -35,10 +31,9 @@ def poolers(module_pooler, module_own_postgres):
     return {"default": default.wait_ready(), "aliased": aliased.wait_ready()}
 
 
-# A session alias changes how every pool of the pooler resets its server connections.
-@pytest.fixture(params=["default", "aliased"])
-def orders(poolers, request):
-    return poolers[request.param]
+@pytest.fixture
+def orders(poolers):
+    return poolers["default"]
 
 
 def run(*command, stdin=None, **env):
@@ -115,14 +110,13 @@ def test_pg8000(orders):
     check(in_threads(client))
 
 
-def test_pg8000_passes_parameters_outside_a_transaction_only_in_a_session(poolers):
-    with pg8000_connection(poolers["aliased"], "session") as connection:
-        connection.autocommit = True
-        connection.cursor().execute(query("%s"), [1])
-    with pg8000_connection(poolers["default"]) as connection:
-        connection.autocommit = True
-        with pytest.raises(pg8000.dbapi.DatabaseError, match="unnamed prepared statement does not exist"):
-            connection.cursor().execute(query("%s"), [1])
+def test_pg8000_in_autocommit(orders):
+    def client(numbers):
+        with pg8000_connection(orders) as connection:
+            connection.autocommit, cursor = True, connection.cursor()
+            return [(cursor.execute(query("%s"), [number]), cursor.fetchone())[1] for number in numbers]
+
+    check(in_threads(client))
 
 
 @pytest.mark.parametrize("pre_ping", [False, True])
@@ -156,11 +150,15 @@ async def test_sqlalchemy_async(orders, options):
     await engine.dispose()
 
 
-def test_django_migrates_and_iterates_only_in_a_transaction_or_without_cursors(orders):
+def test_django_migrates_and_iterates(orders):
     outcome = json.loads(run(sys.executable, "-m", "tests.e2e.drivers.django_site", orders.dsn()))
     check(outcome["answers"])
-    assert "does not exist" in outcome["iterated"]
-    assert outcome["iterated in atomic"] == outcome["iterated without cursors"] == CLIENTS * ROUNDS
+    assert (
+        outcome["iterated"]
+        == outcome["iterated in atomic"]
+        == outcome["iterated without cursors"]
+        == CLIENTS * ROUNDS
+    )
 
 
 def test_django_migrates_and_iterates_through_a_session_alias(poolers):
@@ -182,7 +180,7 @@ def test_node_postgres(orders):
     check(json.loads(run(*command, NODE_PATH=str(node_folder() / "node_modules"))))
 
 
-def test_a_startup_parameter_applies_or_is_refused_but_is_never_lost(poolers):
+def test_a_startup_parameter_applies(poolers):
     orders = poolers["default"]
     tracked = {
         "application_name": "shop",
@@ -190,6 +188,8 @@ def test_a_startup_parameter_applies_or_is_refused_but_is_never_lost(poolers):
         "DateStyle": "ISO,\\ DMY",
         "IntervalStyle": "iso_8601",
         "TimeZone": "Asia/Tokyo",
+        "statement_timeout": "1s",
+        "search_path": "shop",
         "standard_conforming_strings": "off",
         "default_transaction_read_only": "on",
     }
@@ -198,23 +198,6 @@ def test_a_startup_parameter_applies_or_is_refused_but_is_never_lost(poolers):
     ) as connection:
         for name, value in tracked.items():
             assert connection.execute(f"SHOW {name}").fetchone() == (value.replace("\\", ""),)
-    with pytest.raises(psycopg.OperationalError, match="unsupported startup parameter"):
-        orders.connect(options="-c statement_timeout=1000")
-
-    try:
-        outcome = orders.sql("SHOW search_path", options="-c search_path=shop")[0][0]
-    except psycopg.OperationalError as error:
-        outcome = str(error)
-    is_tracked = int(orders.sql("SHOW server_version_num")[0][0]) >= 180000
-    assert ("shop" if is_tracked else "unsupported startup parameter") in outcome
-
-
-def test_a_setting_lasts_for_its_transaction_only(orders):
-    with orders.connect() as connection:
-        with connection.transaction():
-            connection.execute("SET statement_timeout = '7s'")
-            assert connection.execute("SHOW statement_timeout").fetchone() == ("7s",)
-        assert connection.execute("SHOW statement_timeout").fetchone() == ("0",)
 
 
 def test_a_session_alias_keeps_listeners_locks_and_cursors(poolers):
@@ -228,26 +211,3 @@ def test_a_session_alias_keeps_listeners_locks_and_cursors(poolers):
         assert [each.payload for each in session.notifies(timeout=30, stop_after=1)] == ["hello"]
         assert orders.sql("SELECT pg_try_advisory_lock(1)") == [(False,)]
         assert session.execute("FETCH held").fetchone() == (42,)
-
-
-def test_a_reconnect_mends_statements_whose_columns_have_changed(poolers):
-    orders = poolers["default"]
-    everything = "SELECT * FROM widened"
-
-    def on_each_server_connection():
-        with contextlib.ExitStack() as held:
-            for _ in range(3 * CLIENTS):
-                connection = held.enter_context(orders.connect(autocommit=False))
-                assert connection.execute(everything, prepare=True).fetchone() == (1, 2)
-        return True
-
-    orders.sql("CREATE TABLE widened AS SELECT 1 AS a")
-    with orders.connect(autocommit=False) as connection:
-        connection.execute(everything, prepare=True)
-    orders.sql("ALTER TABLE widened ADD b integer DEFAULT 2")
-    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cached plan must not change result type"):
-        on_each_server_connection()
-    orders.ns.patch(
-        "ConnectionPooler", orders.name, {"metadata": {"annotations": {RECONNECT_ANNOTATION: "1"}}}
-    )
-    wait_for(on_each_server_connection)

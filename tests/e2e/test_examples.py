@@ -72,7 +72,7 @@ def test_a_network_policy_comes_and_goes_with_its_field(orders):
         return selector["matchLabels"].items() <= labelled["metadata"]["labels"].items()
 
     assert spec["policyTypes"] == ["Ingress"]
-    assert peers == dict.fromkeys([DIRECT_PORT, TOKEN_PORT, PROXY_PORT], clients)
+    assert peers == dict.fromkeys([DIRECT_PORT, PROXY_PORT], clients)
     assert monitoring == given["monitoring"]
     assert selects(spec["podSelector"], *orders.pods())
     assert selects(reader["namespaceSelector"], kube.get("Namespace", operator.NAMESPACE))

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
-from poolwarden.contract.names import PROXY_PORT
+from poolwarden.contract.names import PROBE_USER, PROXY_PORT
 from poolwarden.plan.keys import CLIENT_CA, secret_data
 from tests.harness import connector, identity, operator
 from tests.harness.identity import Api
@@ -76,10 +76,9 @@ def test_a_certificate_logs_in_as_its_role_and_no_other(orders, api, web, mapped
 
 
 @pytest.mark.parametrize("login", [True, False])
-@pytest.mark.parametrize("dbname", ["pgbouncer", "poolwarden.probe"])
-def test_no_certificate_opens_the_poolers_own_databases(orders, api, web, login, dbname):
-    with refused("reserved"):
-        user_on_3307(orders, api.certificate(login=login), web if login else orders.role, dbname=dbname)
+def test_no_certificate_logs_in_as_the_poolers_own_probe(orders, api, login):
+    with refused("logs in as" if login else "password authentication failed"):
+        user_on_3307(orders, api.certificate(login=login), PROBE_USER, password="guess")
 
 
 def test_a_certificate_without_a_login_opens_only_the_tunnel(orders, api, web):
@@ -169,22 +168,17 @@ def test_a_token_is_only_its_own_roles_password(orders, api, mapped, web):
         orders.connect(mapped["batch"][0], password=api.bearer)
     with refused("authentication failed"):
         orders.connect(orders.role, password=api.bearer)
-    with refused("reserved"):
-        orders.connect(web, "pgbouncer", password=api.bearer)
 
 
 def test_a_roles_real_password_opens_no_port(poolers, web):
     for pooler in poolers:
-        for port in (6432, TOKEN_PORT):
-            with refused("FATAL"):
-                pooler.connect(web, host=pooler.pods()[0]["status"]["podIP"], port=port)
+        with refused("FATAL"):
+            pooler.connect(web, host=pooler.pods()[0]["status"]["podIP"])
 
 
 def test_a_token_is_refused_while_token_login_is_off(other, api, web):
-    with refused("FATAL"):
-        other.connect(web, password=api.bearer)
     with refused(r"set spec\.identity\.tokenLogin"):
-        other.connect(web, host=other.pods()[0]["status"]["podIP"], port=TOKEN_PORT, password=api.bearer)
+        other.connect(web, password=api.bearer)
 
 
 def test_without_tls_other_users_follow_the_tls_mode_and_no_token_is_asked_for(orders, api, web):
@@ -198,7 +192,7 @@ def test_without_tls_other_users_follow_the_tls_mode_and_no_token_is_asked_for(o
 
 @pytest.mark.parametrize("negotiation", ["postgres", "direct"])
 @pytest.mark.parametrize("cancel", ["cancel", "cancel_safe"], ids=["plain", "encrypted"])
-def test_other_users_pass_through_the_token_port_and_can_cancel(orders, postgres, negotiation, cancel):
+def test_other_users_log_in_beside_token_logins_and_can_cancel(orders, postgres, negotiation, cancel):
     running = "SELECT 1 FROM pg_stat_activity WHERE usename = %s AND wait_event = 'PgSleep'"
     with orders.connect(sslnegotiation=negotiation) as connection, ThreadPoolExecutor() as pool:
         sleeping = pool.submit(connection.execute, "SELECT pg_sleep(30)")

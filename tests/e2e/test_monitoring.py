@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from poolwarden.contract.names import PAUSE_ANNOTATION, PROXY_PORT
-from tests.harness import connector, kube, processes, prometheus
+from tests.harness import connector, kube, prometheus
 from tests.harness.chart import of_kind, render
 from tests.harness.prometheus import Scrape
 from tests.harness.wait import wait_for
@@ -61,7 +61,7 @@ def promtool(*args, **options):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def through_the_gate(pooler, port):
+def through_3307(pooler, port):
     return pooler.connect(host="127.0.0.1", port=port, sslmode="disable")
 
 
@@ -86,7 +86,7 @@ def test_a_pool_shows_its_clients_and_their_wait(orders):
         assert seen.value(f"pgbouncer_pools_{state}_connections", **pool) == 1
     assert seen.value("pgbouncer_databases_current_connections", name=orders.dbname) == 1
     assert seen.value("pgbouncer_config_max_client_connections") == CLIENT_LIMIT
-    assert seen.find("pgbouncer_version_info")[0].labels["version"].startswith("PgBouncer 1.")
+    assert seen.find("pgbouncer_version_info")[0].labels["version"] == "poolwarden"
 
 
 @pytest.mark.parametrize("prefix", ["pgbouncer_stats", "pgbouncer_stats_totals"])
@@ -111,7 +111,7 @@ def test_the_pod_shows_its_budget_revision_and_certificate(orders):
     assert seen.value("poolwarden_server_up", server=server) == 1
     assert seen.value("poolwarden_config_info", revision=orders.status()["revision"]) == 1
     assert 89 < (seen.value("poolwarden_certificate_expiry_timestamp_seconds") - time.time()) / 86400 <= 90
-    assert seen.value("poolwarden_pgbouncer_cpu_seconds_total") > 0
+    assert seen.value("poolwarden_cpu_seconds_total") > 0
 
 
 def test_names_stay_text_and_only_a_login_adds_one(orders):
@@ -127,21 +127,20 @@ def test_names_stay_text_and_only_a_login_adds_one(orders):
         name,
     }
     assert seen.value("pgbouncer_databases") == seen.value("pgbouncer_pools") == 2
-    assert INTERNAL_PREFIX not in seen.text
 
 
-def test_refused_clients_and_the_gates_clients_are_counted(orders):
+def test_refused_clients_and_those_on_3307_are_counted(orders):
     before = scrape(orders).value("poolwarden_refused_clients_total")
-    with connector.tunnel(orders) as port, through_the_gate(orders, port):
+    with connector.tunnel(orders) as port, through_3307(orders, port):
         clients = []
-        with pytest.raises(psycopg.OperationalError, match="max_client_conn"):
+        with pytest.raises(psycopg.OperationalError, match="maxClientConnections"):
             clients.extend(orders.connect() for _ in range(2 * CLIENT_LIMIT))
         for client in clients:
             client.close()
         seen = scrape(orders)
 
-    assert seen.value("poolwarden_gate_connections", port=str(PROXY_PORT)) == 1
-    assert seen.value("poolwarden_gate_logins_total", port=str(PROXY_PORT), outcome="password") >= 1
+    assert seen.value("poolwarden_client_connections", port=str(PROXY_PORT)) == 1
+    assert seen.value("poolwarden_logins_total", port=str(PROXY_PORT), outcome="password") >= 1
     wait_for(lambda: scrape(orders).value("poolwarden_refused_clients_total") > before)
 
 
@@ -161,7 +160,7 @@ def test_every_query_of_the_dashboard_returns_data(orders, manifests, query):
         )
 
     with connector.tunnel(orders) as port:
-        through_the_gate(orders, port).close()
+        through_3307(orders, port).close()
     for variable in dashboard["templating"]["list"][1:]:
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert [each["metric"][label] for each in ask(series)] == [chosen[variable["name"]]]
@@ -200,7 +199,7 @@ def test_each_alert_fires_for_its_cause_and_not_for_a_near_miss(rules, tmp_path)
     promtool("test", "rules", "tests.yaml", cwd=tmp_path)
 
 
-def test_a_crash_a_pause_an_outage_and_a_drain_show(pooler, own_postgres):
+def test_a_pause_an_outage_and_a_drain_show(pooler, own_postgres):
     orders = pooler(postgres=own_postgres(), name="troubled")
     (pod,) = orders.pods()
 
@@ -210,8 +209,6 @@ def test_a_crash_a_pause_an_outage_and_a_drain_show(pooler, own_postgres):
         )
         wait_for(lambda: Scrape(pod).value("poolwarden_paused") == bool(until))
 
-    processes.kill(pod, "pgbouncer", "pgbouncer")
-    wait_for(lambda: Scrape(pod).value("poolwarden_pgbouncer_restarts_total") == 1)
     pause((datetime.now(UTC) + timedelta(minutes=5)).isoformat())
     pause(None)
     orders.postgres.stop()

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import operator, processes
-from tests.harness.flood import Census
+from tests.harness.flood import Census, Flood
 from tests.harness.load import Load
 from tests.harness.outage import api_server_stopped
 from tests.harness.wait import wait_for
@@ -17,7 +17,9 @@ def shared(module_pooler, module_own_postgres):
 
 
 def test_a_replaced_pod_serves_while_the_operator_is_down(shared):
-    with Census(shared.postgres) as census, Load(shared, short=2, pinged=4) as load:
+    flood = Flood([shared.dsn(dbname=name, sslmode="require") for name in (shared.dbname, "template1")] * 60)
+    with Census(shared.postgres) as census, flood, Load(shared, short=2, pinged=4) as load:
+        wait_for(lambda: census.latest > 65)
         with operator.stopped():
             old = shared.pods()[0]["metadata"]["name"]
             shared.ns.delete("Pod", old)
@@ -28,7 +30,9 @@ def test_a_replaced_pod_serves_while_the_operator_is_down(shared):
         shared.wait_ready()
     assert load.errors() == []
     load.assert_exact()
-    assert census.peak <= 77
+    # The new pod takes a standing share of 9 beside the whole budget of the old one.
+    assert 65 < census.peak <= 77 + 9
+    assert not [error for error in flood.errors if "too many" in error]
 
 
 def test_the_standby_takes_over_from_a_leader_that_hangs(shared):
@@ -39,14 +43,14 @@ def test_the_standby_takes_over_from_a_leader_that_hangs(shared):
     operator.wait_ready()
 
 
-def test_traffic_goes_on_and_pgbouncer_is_replaced_while_the_api_server_is_down(shared):
+def test_traffic_goes_on_and_a_killed_engine_comes_back_while_the_api_server_is_down(shared):
     (pod,) = shared.pods()
     through_service = shared.dsn()
     with Load(shared, dsn=through_service, short=2, plain=2) as load, api_server_stopped():
         # Longer than the Lease, so that the operator must win it again.
         load.advance(600)
         errors = load.errors()
-        processes.kill(pod, "pgbouncer", "pgbouncer")
+        processes.kill(pod, "pooler", "python")
         load.advance()
     assert errors == []
     shared.change({"pooling": {"maxPoolSize": 8}})

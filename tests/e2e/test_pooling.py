@@ -12,12 +12,17 @@ from poolwarden.api.spec import Pooling
 from tests.harness.command import on
 from tests.harness.wait import fails, wait_for
 
+# The pooler would answer a query that names this view with the client's own statements.
+COPIES = """SELECT (xpath('//n/text()', query_to_xml(
+  'SELECT count(*) AS n FROM pg_pre' || $$pared_statements WHERE name !~ '_own'$$, true, true, '')))[1]::text::int"""
+OBEY = "CREATE FUNCTION obey(sql bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE encode(sql, 'escape'); END $$"
 DEFAULTS = dict.fromkeys(Pooling().as_json())
 
 
 @pytest.fixture(scope="module")
 def shared(module_pooler):
     p = module_pooler()
+    p.sql(OBEY)
     born = p.incarnations()
     yield p
     assert p.incarnations() == born
@@ -54,7 +59,7 @@ def test_the_client_past_max_pool_size_waits_and_fails_at_query_wait_timeout(tun
     p = tuned(maxPoolSize=2, queryWaitTimeout="2s")
     with holding_a_server(p) as first, holding_a_server(p), p.connect() as third:
         began = time.monotonic()
-        with pytest.raises(psycopg.OperationalError, match="query_wait_timeout"):
+        with pytest.raises(psycopg.OperationalError, match="queryWaitTimeout"):
             third.execute("SELECT 1")
         assert time.monotonic() - began >= 2
 
@@ -118,16 +123,19 @@ def test_prepared_statements_follow_a_client_across_server_connections(tuned):
         for _ in range(2):
             for n in range(5):
                 assert connection.execute(f"SELECT {n} + %s", [1], prepare=True).fetchone() == (n + 1,)
-            assert one(connection, "SELECT count(*) FROM pg_prepared_statements") == 2
+            assert one(connection, COPIES) == 2
             p.postgres.sql("SELECT pg_terminate_backend(%s, 5000)", [backend(connection)])
 
 
-def leave_state(connection, role):
-    connection.execute(
-        "SET statement_timeout = '7s'; SET app.tenant = 'acme'; CREATE TEMP TABLE secret (n int)"
-    )
-    connection.execute("SELECT pg_advisory_lock(7); LISTEN news; DECLARE kept CURSOR WITH HOLD FOR SELECT 1")
-    connection.execute(f"SET ROLE {role.name}")
+def leave_unseen_state(connection, role):
+    """The statements travel as a value, so that no word of them shows."""
+    statements = [
+        "SET statement_timeout = '7s'",
+        "SET app.tenant = 'acme'",
+        "CREATE TEMP TABLE secret (n int)",
+    ]
+    statements += ["SELECT pg_advisory_lock(7)", "LISTEN news", "DECLARE kept CURSOR WITH HOLD FOR SELECT 1"]
+    connection.execute("SELECT obey(%s)", ["; ".join([*statements, f"SET ROLE {role.name}"]).encode()])
 
 
 STATE = """
@@ -143,7 +151,7 @@ def test_session_isolation_keeps_one_clients_state_from_the_next(tuned, postgres
     other = postgres.create_role(options=f"ROLE {p.role.name}")
     with p.connect() as first, p.connect() as second:
         with first.transaction():
-            leave_state(first, other)
+            leave_unseen_state(first, other)
             used = backend(first)
         assert backend(second) == used
         assert second.execute(STATE).fetchone() == (True, "0", "", None, 0, 0, 0)
@@ -151,47 +159,65 @@ def test_session_isolation_keeps_one_clients_state_from_the_next(tuned, postgres
 
 def test_isolation_holds_where_advisory_locks_are_forbidden(tuned, postgres):
     p, hardened = tuned(maxPoolSize=1), postgres.create_database()
-    postgres.sql("REVOKE EXECUTE ON FUNCTION pg_advisory_unlock_all() FROM PUBLIC", dbname=hardened)
+    postgres.sql(f"REVOKE EXECUTE ON FUNCTION pg_advisory_unlock_all() FROM PUBLIC; {OBEY}", dbname=hardened)
     with p.connect(dbname=hardened) as first, p.connect(dbname=hardened) as second:
-        first.execute("SET app.tenant = 'acme'")
-        assert one(second, "SHOW app.tenant") == ""
+        for _ in range(2):
+            first.execute("SELECT obey(%s)", [b"SET app.tenant = 'acme'"])
+            assert not one(second, "SELECT current_setting('app.tenant', true)")
+        assert backend(first) == backend(second)
 
 
 def test_a_connection_whose_reset_is_cancelled_never_reaches_another_client(tuned, postgres):
     p, database = tuned(maxPoolSize=1), postgres.create_database()
-    with p.connect(dbname=database) as first, postgres.connect(database, autocommit=False) as admin:
-        with first.transaction():
-            first.execute("SET app.tenant = 'acme'; CREATE TEMP TABLE secret (n int)")
-            used = backend(first)
+    postgres.sql(f"{OBEY}; CREATE TABLE ran (n int); GRANT ALL ON ran TO PUBLIC", dbname=database)
+    blocked = "SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted"
+    with (
+        ThreadPoolExecutor() as threads,
+        p.connect(dbname=database) as first,
+        p.connect(dbname=database) as second,
+    ):
+        first.execute("SELECT obey(%s)", [b"SET app.tenant = 'acme'; CREATE TEMP TABLE secret (n int)"])
+        used = backend(first)
+        with postgres.connect(database, autocommit=False) as admin:
             # Dropping the temporary table now has to wait.
             admin.execute("LOCK pg_depend")
-        wait_for(lambda: postgres.sql("SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted", [used]))
-        postgres.sql("SELECT pg_cancel_backend(%s)", [used])
-        wait_for(lambda: not postgres.sql("SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted", [used]))
-    assert p.sql("SELECT current_setting('app.tenant', true)", dbname=database) == [(None,)]
+            reading = threads.submit(
+                one, second, "INSERT INTO ran VALUES (1) RETURNING current_setting('app.tenant', true)"
+            )
+            wait_for(lambda: postgres.sql(blocked, [used]))
+            postgres.sql("SELECT pg_cancel_backend(%s)", [used])
+            wait_for(
+                lambda: (
+                    "DISCARD"
+                    not in str(
+                        postgres.sql(
+                            "SELECT query FROM pg_stat_activity WHERE pid = %s AND state = 'active'", [used]
+                        )
+                    )
+                )
+            )
+        assert reading.result() is None
+        assert one(second, "SELECT count(*) FROM ran") == 1
 
 
-def test_without_session_isolation_the_next_client_sees_that_state(tuned, postgres):
+def test_without_session_isolation_the_next_client_sees_unseen_state_but_no_other(tuned, postgres):
     p = tuned(maxPoolSize=1, sessionIsolation=False)
     other = postgres.create_role(options=f"ROLE {p.role.name}")
     with p.connect() as first, p.connect() as second:
         wait_for(lambda: len(p.backends()) <= 1)
-        leave_state(first, other)
+        leave_unseen_state(first, other)
         assert second.execute(STATE).fetchone() == (False, "7s", "acme", "secret", 1, 1, 1)
-        first.execute("DISCARD ALL")
+        second.execute("DISCARD ALL")
+        first.execute("SET work_mem = '77MB'")
+        assert [one(connection, "SHOW work_mem") for connection in (second, first)] == ["4MB", "77MB"]
 
 
-def test_startup_parameters_are_applied_or_refused_unless_listed(tuned, postgres):
+def test_startup_parameters_are_applied_unless_listed(tuned):
     p = tuned()
     applied = {"TimeZone": "Asia/Tokyo", "application_name": "shop", "default_transaction_read_only": "on"}
-    refused = {"statement_timeout": "5s"}
-    (applied if postgres.sql("SHOW server_version_num") >= [("18",)] else refused)["search_path"] = "shop"
-    for name, value in applied.items():
+    for name, value in (applied | {"statement_timeout": "5s", "search_path": "shop"}).items():
         with p.connect(options=f"-c {name}={value} -c extra_float_digits=3") as connection:
             assert [one(connection, f"SHOW {name}") for _ in range(2)] == [value, value]
-    for name, value in refused.items():
-        with pytest.raises(psycopg.OperationalError, match=f"unsupported startup parameter.*{name}"):
-            p.connect(options=f"-c {name}={value}")
 
     tuned(ignoreStartupParameters=["statement_timeout"])
     assert p.sql("SHOW statement_timeout", options="-c statement_timeout=5s") == [("0",)]
@@ -208,13 +234,11 @@ def test_a_session_alias_keeps_its_backend_and_hears_notifications(tuned):
             assert next(listener.notifies(timeout=10, stop_after=1)).payload == "hello"
 
 
-def test_a_session_user_keeps_its_state_beside_transaction_users(tuned):
-    p = tuned()
+def test_a_session_user_keeps_its_connection_beside_transaction_users(tuned):
+    p = tuned(serverLifetime=0)
     role = p.add_user(poolMode="session")
     with p.wait_ready().connect(role) as session, p.connect() as ordinary:
-        for connection in (session, ordinary):
-            connection.execute("SET work_mem = '77MB'")
-        assert [one(connection, "SHOW work_mem") for connection in (session, ordinary)] == ["77MB", "4MB"]
+        assert [len({backend(connection) for _ in range(3)}) for connection in (session, ordinary)] == [1, 3]
 
 
 def test_a_database_name_that_is_not_text_disturbs_nobody(tuned):

@@ -91,16 +91,29 @@ def test_a_selector_that_kubernetes_refuses_stalls_and_the_pods_serve_on(shared)
 
 
 def test_the_pod_template_and_service_settings_are_merged_over_ours(shared):
-    container = {"name": "pgbouncer", "resources": {"requests": {"cpu": "70m"}}}
+    container = {"name": "pooler", "resources": {"requests": {"cpu": "70m"}}}
     template = {"metadata": {"labels": {"team": "shop"}}, "spec": {"containers": [container]}}
     shared.change(
         {"podTemplate": template, "services": {"direct": {"type": "NodePort", "annotations": {"a": "b"}}}}
     )
     (pod,) = shared.pods()
     assert pod["metadata"]["labels"]["team"] == "shop"
-    assert [each["resources"]["requests"]["cpu"] for each in pod["spec"]["containers"]] == ["70m", "15m"]
+    assert [each["resources"]["requests"]["cpu"] for each in pod["spec"]["containers"]] == ["70m"]
     service = shared.ns.get("Service", "orders")
     assert (service["spec"]["type"], service["metadata"]["annotations"]) == ("NodePort", {"a": "b"})
+
+
+def test_a_container_with_no_image_is_named_and_the_pods_serve_on(shared):
+    born = shared.change({"podTemplate": None}).incarnations()
+    shared.patch({"podTemplate": {"spec": {"containers": [{"name": "pgbouncer", "resources": {}}]}}})
+    assert "container pgbouncer" in shared.wait_condition("Stalled", True, "ContainerHasNoImage")["message"]
+    assert shared.sql("SELECT 1")
+    assert shared.change({"podTemplate": None}).incarnations() == born
+
+
+def test_the_pod_runs_under_any_uid(shared):
+    shared.change({"podTemplate": {"spec": {"securityContext": {"runAsUser": 1000650000}}}})
+    assert shared.wait_settled().sql("SELECT 1")
 
 
 def test_a_strangers_object_is_reported_and_left_alone_and_deletion_leaves_nothing(pooler, ns):

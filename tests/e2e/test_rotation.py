@@ -8,7 +8,7 @@ import pytest
 from tests.harness import operator, processes
 from tests.harness.load import Load
 from tests.harness.postgres import Role
-from tests.harness.wait import fails, wait_for
+from tests.harness.wait import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -71,21 +71,14 @@ def test_the_role_changes_first_and_connected_clients_survive(shared):
     assert load.errors() == []
 
 
-def test_setting_the_same_password_again_heals_with_no_new_login(shared):
+def test_setting_the_same_password_again_causes_no_error(shared):
     pod = shared.wait_ready().addresses()[0]
-    with shared.connect(host=pod) as unlucky, shared.connect(host=pod) as other:
+    with shared.connect(host=pod) as client:
         shared.postgres.set_password(shared.role, shared.role.password)
-        assert other.execute("SELECT 1").fetchone() == (1,)
-
-        # With no server connection left, PgBouncer fails the client that waits for the stale login.
-        stale = shared.backends()
-        for pid in stale:
+        for pid in shared.backends():
             shared.postgres.sql("SELECT pg_terminate_backend(%s, 5000)", [pid])
-        fails(unlucky.execute, "SELECT 1")
-        wait_for(lambda: shared.backends() - stale)
-        assert wait_for(lambda: shared.sql("SELECT 1", host=pod))
-        assert other.execute("SELECT 1").fetchone() == (1,)
-    wait_for(lambda: works_everywhere(shared, shared.role))
+        assert client.execute("SELECT 1").fetchone() == (1,)
+    assert works_everywhere(shared, shared.role)
 
 
 def test_two_alternating_roles_rotate_with_no_error_at_all(shared, postgres):

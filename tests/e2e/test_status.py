@@ -33,13 +33,26 @@ def test_each_failed_step_is_named_and_no_pod_restarts(pooler, ns, own_postgres)
 
     server.stop()
     p.wait_condition("Ready", False, "TCPFailed")
-    assert fails(p.sql, "SELECT 1"), "PgBouncer now holds a cached error for this pool"
+    assert fails(p.sql, "SELECT 1")
     server.start()
     assert p.wait_ready().sql("SELECT 1")
     assert p.incarnations() == born
     assert {"TCPFailed", "DNSFailed"} <= {
         event["reason"] for event in ns.list("Event", fields="type=Warning")
     }
+
+
+def test_the_old_server_keeps_its_tls_when_one_edit_changes_host_and_mode(pooler):
+    p = pooler({"pooling": {"serverLifetime": 0}})
+    p.patch({"database": {"port": 1, "tls": {"mode": "disable"}}})
+    p.wait_condition("DatabaseReachable", False, "TCPFailed")
+    message = p.wait_condition("ConfigApplied", False, "SwitchingOver")["message"]
+    assert f"stays on {p.postgres.host}:{p.postgres.port}, with tls.mode verify-full" in message
+
+    p.patch({"scaling": {"minReplicas": 2}})
+    wait_for(lambda: p.status()["readyReplicas"] == 2, 60)
+    for address in p.addresses():
+        assert p.sql("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", host=address) == [(True,)]
 
 
 def test_a_role_that_is_itself_read_only_does_not_make_the_server_so(pooler):

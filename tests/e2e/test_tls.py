@@ -114,7 +114,7 @@ def test_a_users_certificate_rotates_live_and_a_bad_one_never_replaces_it(shared
         )
         assert everywhere(shared) == {second["tls.crt"]}
 
-        # Only PgBouncer knows that this key is too short for it.
+        # Only the pod's OpenSSL knows that this key is too short.
         shared.ns.secret("theirs", **weak_pair(shared.host))
         shared.wait_condition("ConfigApplied", False, "ConfigRejected")
         load.advance()

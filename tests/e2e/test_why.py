@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from tests.harness.command import pgbench, poolwarden, wait_for_cause, why
+from tests.harness.prometheus import Scrape
 from tests.harness.wait import wait_for
 
 POOL_SIZE = 3
@@ -94,6 +95,22 @@ def test_a_chain_of_locks_is_traced_to_its_head_outside_the_pooler(orders, clien
     assert "\x1b" not in text
 
 
+def test_pinned_clients_are_named_with_their_reason_and_statement(orders, clients):
+    waiter, *listeners = clients(POOL_SIZE + 1, application_name="worker")
+    pids = [
+        each.execute("LISTEN jobs").execute("SELECT pg_backend_pid()").fetchone()[0] for each in listeners
+    ]
+    send([waiter], "SELECT 1")
+    finding = wait_for_cause(orders, "PinnedClients")
+    assert f"Backend {pids[0]} " in evidence(finding)
+    assert "pinned (listen) by: LISTEN jobs" in evidence(finding)
+    saturated = orders.wait_condition("Saturated", True, "ClientsPinned")["message"]
+    assert f"(backend {pids[0]}, worker) is pinned by LISTEN: listen" in saturated
+    assert f"{POOL_SIZE} listen" in poolwarden("top", "orders", "-n", orders.ns).stdout
+    pinned = (Scrape(pod).value("poolwarden_pinned_connections", reason="listen") for pod in orders.pods())
+    assert sum(pinned) == POOL_SIZE
+
+
 def test_slow_queries(orders, clients):
     send(clients(POOL_SIZE + 2), "SELECT pg_sleep(100)")
     finding = wait_for_cause(orders, "SlowQueries")
@@ -144,6 +161,6 @@ def test_budget_reached_and_then_the_client_limit(pooler, stack):
         for _ in range(31):
             stack.enter_context(small.connect())
 
-    with pytest.raises(psycopg.OperationalError, match="max_client_conn"):
+    with pytest.raises(psycopg.OperationalError, match="maxClientConnections"):
         fill()
     assert "refused in the last minute" in evidence(wait_for_cause(small, "ClientLimitReached"))

@@ -17,8 +17,8 @@ def test_nothing_is_wrong_with_a_healthy_busy_pooler(pooler):
 
 @pytest.mark.alone
 def test_a_saturated_core(pooler):
-    # With a part of a core, PgBouncer is the slowest link on any machine.
-    container = {"name": "pgbouncer", "resources": {"limits": {"cpu": "200m"}}}
+    # With a part of a core, the engine is the slowest link on any machine.
+    container = {"name": "pooler", "resources": {"limits": {"cpu": "200m"}}}
     orders = pooler({"pooling": {"maxPoolSize": 10}, "podTemplate": {"spec": {"containers": [container]}}})
     with pgbench(orders.dsn(), "SELECT 1", clients=30):
         finding = wait_for_cause(orders, "CoreSaturated")

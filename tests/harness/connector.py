@@ -55,7 +55,7 @@ def certificate(pooler, **subject):
 
 
 def client_context(ca, pem=None):
-    """Verifies the gate against `ca` but not by name, so that a pod's address can be dialled."""
+    """Verifies the pooler against `ca` but not by name, so that a pod's address can be dialled."""
     context = ssl.create_default_context(cadata=ca)
     context.check_hostname = False
     if pem:

@@ -206,7 +206,9 @@ def play(pooler, script, *, direct):
                 try:
                     kind, body = client.read()
                 except (EOFError, OSError) as error:
-                    raise AssertionError(f"{direct=} {error!r} in {shown(data)}\nafter {seen}: {replies[-1:]!s:.300}") from None
+                    raise AssertionError(
+                        f"{direct=} {error!r} in {shown(data)}\nafter {seen}: {replies[-1:]!s:.300}"
+                    ) from None
                 if kind != "S":
                     seen += kind
                     replies.append(_comparable(client, kind, body))
@@ -245,7 +247,9 @@ def meddling(act):
 
 
 def shown(data):
-    return " | ".join(f"{kind} {body[:70]!r}" for kind, body in _split(data))
+    return " | ".join(
+        f"{kind} {body[:40].replace(bytes(1), b' ').decode('latin-1').strip()}" for kind, body in _split(data)
+    )
 
 
 def assert_alike(scripts, direct, pooled):
@@ -253,7 +257,7 @@ def assert_alike(scripts, direct, pooled):
     for script, expected, got in zip(scripts, direct, pooled, strict=True):
         for index, (theirs, ours) in enumerate(zip(expected, got, strict=True)):
             if ours != theirs:
-                story = "\n".join(map(shown, script.rounds[max(0, index - 6) : index + 1]))
+                story = "\n".join(map(shown, script.rounds[max(0, index - 3) : index + 1]))
                 pairs = enumerate(zip([*theirs, None], [*ours, None], strict=False))
                 at, first = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
                 raise AssertionError(

@@ -94,6 +94,9 @@ class Census(contextlib.AbstractContextManager):
         self._thread.start()
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self._stop.set()
         self._thread.join()
         self._connection.close()

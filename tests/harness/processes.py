@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def pids(pod, container):
-    """By command name, such as "python" and "pgbouncer"."""
+    """By command name, such as "python"."""
     (status,) = (each for each in pod["status"]["containerStatuses"] if each["name"] == container)
     identifier = status["containerID"].rpartition("/")[2]
     found = {}

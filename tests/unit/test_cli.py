@@ -125,6 +125,7 @@ def test_render_repeats_itself_and_shows_no_secret():
     assert [each["spec"]["replicas"] for each in objects if each["kind"] == "Deployment"] == [3]
     assert {value for each in objects for value in each.get("data", {}).values()} == {"(masked)"}
     assert "# query_wait_timeout = 20\n" in done.stdout
+    assert "# pool_mode = transaction\n" in done.stdout
     assert "hunter2" not in done.stdout + done.stderr
     assert "db-ca, reports" in done.stderr
 
@@ -134,7 +135,7 @@ def test_render_takes_roles_from_the_secrets_in_the_file_and_the_namespace_from_
     (item,) = json.loads(poolwarden("-n", "shop", "render", "-", "-o", "json", stdin=manifest).stdout)[
         "items"
     ]
-    assert "\nshop = pool_mode='session'" in item["files"]["pgbouncer.ini"]
+    assert {"name": "shop", "kind": "user", "pool_mode": "session"} in item["configuration"]["users"]
     assert {each["metadata"]["namespace"] for each in item["objects"]} == {"shop"}
 
 

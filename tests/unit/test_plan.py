@@ -1,6 +1,7 @@
 """The planner: pure, repeatable, and careful with what it is given."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -29,9 +30,7 @@ def test_a_password_reaches_only_the_pods_own_secret():
     seen = observed()
     wanted = plan(seen)
     public = [child.manifest for child in wanted.children if child.kind.name != "Secret"]
-    assert "hunter2" not in repr(
-        [public, wanted.config.bundle, wanted.config.gate, seen, status_of(seen, wanted, [])]
-    )
+    assert "hunter2" not in repr([public, wanted.config.bundle, seen, status_of(seen, wanted, [])])
 
 
 def test_the_client_cas_key_never_enters_a_pod():
@@ -53,10 +52,9 @@ def test_a_user_name_as_a_shell_or_an_editor_writes_it_works(name):
     [
         login("a\nb"),
         login("x" * 64),
-        login("pgbouncer"),
-        login("poolwarden.probe"),
+        login("pg_poolwarden_probe"),
         login(password="a\0b"),
-        login(password='"' * MAX_PASSWORD_BYTES),
+        login(password="x" * (MAX_PASSWORD_BYTES + 1)),
         {"username": b"\xff", "password": b"x"},
         {"username": b"app", "password": b""},
     ],
@@ -72,11 +70,43 @@ def test_two_secrets_may_repeat_a_role_but_not_disagree():
     assert reasons(plan(observed(selected={"twin": login(password="other")}))) == ["DuplicateUser"]
 
 
-def test_limits_that_pgbouncer_cannot_take_for_a_name_are_reported():
+@pytest.mark.parametrize("name", ["app@shop", "pgbouncer", "poolwarden.probe", "Größe"])
+def test_a_user_of_any_name_has_its_limits(name):
     users = [{"secret": {"name": "app"}, "maxServerConnections": 5}]
-    assert reasons(plan(observed({"users": users}, secrets={"app": login("app@shop")}))) == [
-        "UnsupportedName"
-    ]
+    wanted = plan(observed({"users": users}, secrets={"app": login(name)}))
+    assert (reasons(wanted), wanted.quotas.by_name[f"servers/{name}"].total) == ([], 5)
+
+
+def test_no_everyday_setting_changes_the_pod_template():
+    def template(spec):
+        (deployment,) = (child for child in plan(observed(spec)).children if child.kind.name == "Deployment")
+        return deployment.manifest["spec"]["template"]
+
+    pooling = {"poolMode": "session", "maxPreparedStatements": 0, "maxClientConnections": 20_000}
+    changed = {"pooling": pooling, "drainTimeout": 300, "identity": {"tokenLogin": True}}
+    assert template(changed) == template({}) == template({"drainTimeout": 0})
+    assert template({"drainTimeout": 301})["spec"]["terminationGracePeriodSeconds"] > 2 * 301
+
+
+def test_the_server_in_use_keeps_its_tls_settings_until_the_pods_have_switched_over():
+    first = plan(observed())
+    old, serving = first.config.bundle.primary, [Pod("a", ready=True, report=Report(revision="earlier"))]
+    wanted = first
+    for host in ("typo.example.com", "typo.example.com", "other.example.com"):
+        database = {"host": host, "vcpus": 8, "tls": {"mode": "disable"}}
+        wanted = plan(observed({"database": database}, after=wanted, pods=serving))
+        bundle = wanted.config.bundle
+        assert wanted.grants.standing.primary == old
+        assert (bundle.primary_endpoint(old).tls, bundle.primary_endpoint(bundle.primary).tls) == (
+            "verify-full",
+            "disable",
+        )
+
+
+def test_the_secret_of_release_0_1_still_gives_the_last_good_password():
+    stored = {"bundle.json": (Path(__file__).with_name("samples") / "bundle-0.1.0.json").read_bytes()}
+    wanted = plan(observed(secrets={"app": None}, stored_config=stored))
+    assert [(each.name, each.password) for each in wanted.config.bundle.logins] == [("app", b"hunter2")]
 
 
 def test_users_and_size_past_the_limits_are_refused_and_the_last_good_bundle_stays():

@@ -49,26 +49,26 @@
 - alert: PoolwardenPodDown
   expr: >-
     min by (namespace, pooler, pod)
-    ({__name__=~"up|pgbouncer_up|poolwarden_gate_up", job="poolwarden-pooler"}) == 0
+    ({__name__=~"up|pgbouncer_up", job="poolwarden-pooler"}) == 0
   for: 5m
   labels: {severity: warning}
   annotations:
-    summary: The agent, PgBouncer or gate of {{ $labels.namespace }}/{{ $labels.pod }} does not answer.
+    summary: Pod {{ $labels.namespace }}/{{ $labels.pod }} does not answer.
 
-- alert: PoolwardenPgBouncerRestarted
-  expr: sum by (namespace, pooler, pod) (increase(poolwarden_pgbouncer_restarts_total[15m])) > 0
+- alert: PoolwardenPodRestarted
+  expr: sum by (namespace, pooler, pod) (changes(poolwarden_start_time_seconds[15m])) > 0
   labels: {severity: warning}
   annotations:
-    summary: PgBouncer died in {{ $labels.namespace }}/{{ $labels.pod }}, and its clients were cut off.
+    summary: The engine died in {{ $labels.namespace }}/{{ $labels.pod }}, and its clients were cut off.
 
 - alert: PoolwardenCpuSaturated
   expr: >-
     sum by (namespace, pooler, pod)
-    (rate(poolwarden_pgbouncer_cpu_seconds_total[5m]) + rate(poolwarden_pgbouncer_cpu_wait_seconds_total[5m])) > 0.9
+    (rate(poolwarden_cpu_seconds_total[5m]) + rate(poolwarden_cpu_wait_seconds_total[5m])) > 0.9
   for: 10m
   labels: {severity: warning}
   annotations:
-    summary: PgBouncer in {{ $labels.namespace }}/{{ $labels.pod }} is short of CPU.
+    summary: The engine in {{ $labels.namespace }}/{{ $labels.pod }} is short of CPU.
 
 - alert: PoolwardenClientLimitNear
   expr: >-

@@ -73,17 +73,17 @@ panels:
         sum by (pod) (pgbouncer_pools_client_active_connections{POOLER} + pgbouncer_pools_client_waiting_connections{POOLER})
       limit of a pod: max(pgbouncer_config_max_client_connections{POOLER})
   - title: Refusals and restarts
-    description: Clients refused at a client limit, and deaths of PgBouncer.
+    description: Clients refused at a client limit, and deaths of the engine.
     unit: short
     queries:
       refused clients: sum(increase(poolwarden_refused_clients_total{POOLER}[$__rate_interval]))
-      restarts: sum(increase(poolwarden_pgbouncer_restarts_total{POOLER}[$__rate_interval]))
-  - title: PgBouncer's CPU
+      restarts: sum(changes(poolwarden_start_time_seconds{POOLER}[$__rate_interval]))
+  - title: The engine's CPU
     description: It can use one core. Time without a CPU means a CPU limit or a busy node.
     unit: percentunit
     queries:
-      "{{pod}}": rate(poolwarden_pgbouncer_cpu_seconds_total{POOLER}[$__rate_interval])
-      "{{pod}} without a CPU": rate(poolwarden_pgbouncer_cpu_wait_seconds_total{POOLER}[$__rate_interval])
+      "{{pod}}": rate(poolwarden_cpu_seconds_total{POOLER}[$__rate_interval])
+      "{{pod}} without a CPU": rate(poolwarden_cpu_wait_seconds_total{POOLER}[$__rate_interval])
   - title: Shares of the budget
     description: The operator moves shares toward the pods that want them.
     unit: short
@@ -103,12 +103,17 @@ panels:
     unit: short
     queries:
       "{{type}}": max by (type) (poolwarden_pooler_condition{POOLER})
-  - title: Gate
-    description: Clients through connectors and tokens, and new connections by outcome.
+  - title: Ports
+    description: Clients on each port, and new connections by outcome.
     unit: short
     queries:
-      "open on {{port}}": sum by (port) (poolwarden_gate_connections{POOLER})
-      "{{outcome}} a second": sum by (outcome) (rate(poolwarden_gate_logins_total{POOLER}[$__rate_interval]))
+      "open on {{port}}": sum by (port) (poolwarden_client_connections{POOLER})
+      "{{outcome}} a second": sum by (outcome) (rate(poolwarden_logins_total{POOLER}[$__rate_interval]))
+  - title: Pinned connections
+    description: Server connections that session state ties to one client.
+    unit: short
+    queries:
+      "{{reason}}": sum by (reason) (poolwarden_pinned_connections{POOLER})
   - title: Certificate
     description: Time until the certificate on 6432 expires. The operator renews its own with 30 days left.
     unit: s

@@ -56,7 +56,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: PgBouncer pods in front of a PostgreSQL server, sized from its vCPUs and held to a connection budget.
+        description: Pooler pods in front of a PostgreSQL server, sized from its vCPUs and held to a connection budget.
         properties:
           apiVersion:
             type: string
@@ -384,7 +384,7 @@ spec:
                     name:
                       description: The database name that clients ask for.
                       maxLength: 63
-                      pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                      pattern: ^[^\x00-\x1f\x7f]+$
                       type: string
                     database:
                       maxLength: 63
@@ -406,13 +406,10 @@ spec:
                       - transaction
                       - session
                       type: string
-                      description: Overrides the pooler's mode. Use session for migrations and LISTEN.
+                      description: Overrides the pooler's mode.
                   required:
                   - name
                   type: object
-                  x-kubernetes-validations:
-                  - rule: self.name != 'pgbouncer' && !self.name.startsWith('poolwarden.')
-                    message: the name pgbouncer and names that begin with 'poolwarden.' are reserved
                 maxItems: 500
                 type: array
                 x-kubernetes-list-map-keys:
@@ -422,7 +419,8 @@ spec:
                 properties:
                   poolMode:
                     default: transaction
-                    description: When a server connection returns to the pool. A change replaces the pods, through the drain.
+                    description: When a server connection returns to the pool. A connected client keeps the mode that it logged
+                      in with.
                     enum:
                     - transaction
                     - session
@@ -447,8 +445,8 @@ spec:
                     type: integer
                   maxPreparedStatements:
                     default: 200
-                    description: Prepared statements kept on each server connection. 0 breaks asyncpg and psycopg in transaction
-                      mode.
+                    description: Prepared statements kept on each server connection. Others are parsed again when they are
+                      next used.
                     maximum: 1000000
                     minimum: 0
                     type: integer
@@ -506,7 +504,7 @@ spec:
                         ? self : self + ''s'') <= duration(''2147483s'')'
                   ignoreStartupParameters:
                     default: []
-                    description: Startup parameters to drop instead of refusing the client. extra_float_digits is always dropped.
+                    description: Startup parameters to drop. All others are applied.
                     items:
                       maxLength: 63
                       pattern: ^[A-Za-z_][A-Za-z0-9_.]*$
@@ -515,8 +513,8 @@ spec:
                     type: array
                   sessionIsolation:
                     default: true
-                    description: Resets a server connection after each transaction, so that no SET, lock or temp table reaches
-                      another client.
+                    description: Resets a server connection when it changes hands, so that no client meets state that the
+                      pooler missed.
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -740,8 +738,7 @@ spec:
               podTemplate:
                 x-kubernetes-preserve-unknown-fields: true
                 default: {}
-                description: Merged over the pod template; lists of named items merge by name. The containers are pgbouncer
-                  and gate.
+                description: Merged over the pod template; lists of named items merge by name. The container is named pooler.
                 type: object
               services:
                 properties:
@@ -923,7 +920,7 @@ spec:
               conditions:
                 default: []
                 description: Ready, Reconciling, Stalled, DatabaseReachable, UsersValid, ConfigApplied, BudgetSufficient,
-                  Saturated, Sized, Paused and, with spec.clients, ClientsFit.
+                  Saturated, Sized, Paused, PodsStable and, with spec.clients, ClientsFit.
                 items:
                   properties:
                     type:

@@ -15,7 +15,7 @@ class Pool(Message, frozen=True):
     opening: int
     max_wait: float
     # How many of the active connections are pinned, by reason.
-    pinned: dict[str, int] = {}
+    pinned: tuple[tuple[str, int], ...] = ()
 
     @property
     def open(self) -> int:

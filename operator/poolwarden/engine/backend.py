@@ -1,9 +1,8 @@
 """A pooled server connection."""
 
-from collections.abc import Callable
-from typing import Final
+from collections.abc import Callable, Coroutine
+from typing import Any, Final
 
-from poolwarden.contract.bundle import Endpoint
 from poolwarden.engine.pool.model import Slot
 from poolwarden.engine.session.conversation import BackendState, Reported
 from poolwarden.engine.wire import Wire
@@ -15,14 +14,17 @@ _DISCARDED: Final = messages.message(b"C", b"DISCARD ALL\0")
 
 class Backend:
     def __init__(
-        self, slot: Slot, wire: Wire, endpoint: Endpoint, address: str, cancel_key: bytes, defaults: Reported
+        self,
+        slot: Slot,
+        wire: Wire,
+        pid: int,
+        defaults: Reported,
+        send_cancel: Callable[[], Coroutine[Any, Any, None]],
     ) -> None:
         self.slot = slot
         self.wire = wire
-        self.endpoint = endpoint
-        self.address = address
-        self.cancel_key = cancel_key
-        self.pid = int.from_bytes(cancel_key[:4], "big")
+        self.pid = pid
+        self.send_cancel = send_cancel
         self.state = BackendState(defaults)
         # The cancel requests on their way. It stays with its client until the server has acted on them.
         self.cancels = 0

@@ -205,6 +205,7 @@ class Client(Borrower):
             if questions.ask_next(conversation, now):
                 # The client may pipeline behind the question, unless others wait for its connection.
                 is_wanted = conversation.must_yield or len(self.pool.waiters) > 0
+                is_wanted = is_wanted or self._dispatcher.scheduler.is_due_to_close(backend.slot, now)
                 conversation.is_blocked = is_wanted and len(backend.state.pending) > 0
                 self._flush()
             elif not conversation.state.pins and not self._may_need_currval(now):

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from contextlib import suppress
+from functools import partial
 
 from poolwarden.engine.backend import Backend
 from poolwarden.engine.config import Config
@@ -88,7 +89,8 @@ async def open_backend(dispatcher: Dispatcher, slot: Slot, entry: UserPool, conf
         entry.defaults, entry.welcomes = connection.reported, {}
     entry.admitted_at = time.monotonic()
     wire = connection.stream.wire
-    backend = Backend(slot, wire, endpoint, connection.address, connection.cancel_key, entry.defaults)
+    cancel = partial(send_cancel, endpoint, connection.address, connection.cancel_key)
+    backend = Backend(slot, wire, int.from_bytes(connection.cancel_key[:4]), entry.defaults, cancel)
     if wire.is_closed:
         dispatcher.not_opened(slot)
     else:
@@ -100,5 +102,5 @@ async def stop_query(backend: Backend) -> None:
     await asyncio.sleep(_BEFORE_CANCELING)
     while not backend.wire.is_closed:
         with suppress(OSError):
-            await send_cancel(backend.endpoint, backend.address, backend.cancel_key)
+            await backend.send_cancel()
         await asyncio.sleep(_CANCEL_EVERY)

@@ -14,7 +14,7 @@ class Install:
     namespace: str = "poolwarden-system"
     release: str = "poolwarden"
     cluster_domain: str = "cluster.local"
-    image: str = "localhost/poolwarden/pooler:0.1.0"
+    image: str = "localhost/poolwarden/pooler:0.2.0"
     pull_policy: str = "IfNotPresent"
     pull_secrets: tuple[str, ...] = ()
     log_format: str = "text"

@@ -21,7 +21,9 @@ def _row(pair: tuple[str, str], entries: Sequence[UserPool], pinned: dict[str, i
             max(max_wait, longest_wait(entry, now)),
         )
         active, idle, opening = active + pool.busy, idle + pool.idle, opening + pool.opening
-    return Pool(*pair, entries[0].mode, clients, waiting, active, idle, opening, max_wait, pinned)
+    return Pool(
+        *pair, entries[0].mode, clients, waiting, active, idle, opening, max_wait, tuple(pinned.items())
+    )
 
 
 def _pair(entry: UserPool) -> tuple[str, str]:
@@ -36,4 +38,4 @@ def pools(engine: Engine, now: float) -> list[Pool]:
     for member in engine.roster.by_key.values():
         if member.client.backend and (pin := member.client.conversation.state.pin()):
             pinned[_pair(member.entry)][pin[0]] += 1
-    return [_row(pair, entries, dict(pinned.get(pair, {})), now) for pair, entries in grouped.items()]
+    return [_row(pair, entries, pinned.get(pair, {}), now) for pair, entries in grouped.items()]

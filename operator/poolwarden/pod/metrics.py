@@ -9,12 +9,13 @@ from poolwarden.contract.quotas import PRIMARY
 from poolwarden.contract.report import Report
 from poolwarden.engine.engine import Engine
 from poolwarden.engine.login.listener import Listener
+from poolwarden.engine.session.state import PIN_REASONS
 from poolwarden.pod import census, exporter
 from poolwarden.pod.exposition import family, labels
 from poolwarden.pod.supervisor import Supervisor
 from poolwarden.pod.vitals import cpu_seconds
 
-_STARTED = int(time.time())
+_STARTED = time.time()
 _HOLDING = {
     "held": "The most server connections that the pod can have open. Above its share while it sheds some.",
     "used": "Server connections open, the health check's included.",
@@ -91,11 +92,8 @@ def _families(supervisor: Supervisor, report: Report) -> Iterator[str]:
         yield from _clients(engine, listener)
         pools = census.pools(engine, time.monotonic())
         yield from exporter.families(engine, pools)
-        pinned = {
-            labels(database=pool.database, user=pool.user, reason=reason): count
-            for pool in pools
-            for reason, count in pool.pinned.items()
-        }
+        counts = sum((Counter(dict(pool.pinned)) for pool in pools if pool.pinned), Counter[str]())
+        pinned = {labels(reason=reason): counts[reason] for reason in PIN_REASONS.values()}
         yield family(
             "poolwarden_pinned_connections", "Server connections that session state ties to a client.", pinned
         )

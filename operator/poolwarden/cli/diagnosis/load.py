@@ -18,7 +18,7 @@ def pools(scene: Scene) -> list[Json]:
         {"user": user, "database": database, "mode": found[0].mode}
         | {name: sum(getattr(p, name) for p in found) for name in ("clients", "waiting", "active", "idle")}
         | {"longestWait": max(pool.max_wait for pool in found)}
-        | {"pinned": dict(sum((Counter(pool.pinned) for pool in found), Counter[str]()))}
+        | {"pinned": dict(sum((Counter(dict(pool.pinned)) for pool in found), Counter[str]()))}
         for (user, database), found in sorted(grouped.items())
     ]
     return sorted(rows, key=lambda row: (-row["waiting"], -row["active"], -row["clients"]))

@@ -50,10 +50,16 @@ def as_json(wanted: Wanted) -> Json:
     }
 
 
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{name}={part!r}" for name, part in value.items() if part)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def as_text(rendered: Json) -> str:
     """The configuration is a comment, so that the whole can be applied."""
-    lines = [
-        "The pods' configuration. Times are in seconds.",
-        *dump([rendered["configuration"]]).splitlines()[1:],
-    ]
+    lines = ["The pods' configuration. Times are in seconds."]
+    for name, value in rendered["configuration"].items():
+        items = value if isinstance(value, list) else [value]
+        lines += [f"{name} = {_shown(item)}" for item in items]
     return dump(rendered["objects"]) + "".join(f"# {printable(line)}".rstrip() + "\n" for line in lines)

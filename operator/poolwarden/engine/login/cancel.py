@@ -31,7 +31,7 @@ class Canceler:
             is_confirmed = False
             try:
                 with suppress(OSError):
-                    await send_cancel(backend.endpoint, backend.address, backend.cancel_key)
+                    await backend.send_cancel()
                     is_confirmed = True
             finally:
                 client.canceled(backend, is_confirmed)

@@ -82,7 +82,7 @@ class Scheduler:
     def release(self, slot: Slot, now: float) -> Waiter | None:
         """Returns the client that has the slot now, if there is one."""
         pool = slot.pool
-        if now - slot.born >= pool.lifetime or self._is_unwanted(slot):
+        if self.is_due_to_close(slot, now):
             self.close(slot)
             return None
         share = slot.tenant.share
@@ -93,6 +93,9 @@ class Scheduler:
                 self._replace(slot, taker)
                 return None
         return self._offer(slot, now, pool.claimed)
+
+    def is_due_to_close(self, slot: Slot, now: float) -> bool:
+        return now - slot.born >= slot.pool.lifetime or self._is_unwanted(slot)
 
     def _is_unwanted(self, slot: Slot) -> bool:
         pool, tenant = slot.pool, slot.tenant
@@ -239,7 +242,7 @@ class Scheduler:
         for slot in fairness.idle_slots(self.shares):
             pool = slot.pool
             is_unused = 0 < idle_timeout <= now - slot.idle_since and pool.open > pool.min_size
-            if is_unused or now - slot.born >= pool.lifetime or self._is_unwanted(slot):
+            if is_unused or self.is_due_to_close(slot, now):
                 self.close(slot)
         self._plan_at(now)
 

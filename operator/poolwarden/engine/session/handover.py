@@ -8,7 +8,7 @@ So the client's statement never runs in a session that is not its own, and can b
 from typing import Final
 
 from poolwarden.engine.session.conversation import HANDOVER, RESTORE, BackendState, Conversation, Request
-from poolwarden.engine.session.state import ROLE_SETTINGS
+from poolwarden.engine.session.state import ROLE_SETTINGS, Settings
 from poolwarden.engine.session.statements import PREFIX
 from poolwarden.protocol import messages
 
@@ -50,21 +50,35 @@ def literal(value: bytes) -> str:
     return _FROM_BYTES.format(f"pg_catalog.decode('{value.hex()}', 'hex')")
 
 
+def _setting_all(conversation: Conversation, backend: BackendState, settings: Settings) -> bytes:
+    startup = conversation.state.startup
+    # Drivers name client_encoding and DateStyle at startup, mostly with the server's own values.
+    usual = {name.decode().lower() for name, _ in backend.defaults.items() & conversation.welcome.items()}
+    names = [name for name in settings if name not in _LAST] + [name for name in _LAST if name in settings]
+    return b"".join(
+        [
+            messages.run(_OWN[_SET], (name.encode("latin-1"), settings[name]))
+            for name in names
+            if name not in usual or settings[name] != startup.get(name)
+        ]
+    )
+
+
 def _replay(conversation: Conversation, backend: BackendState) -> bytes:
-    state = conversation.state
-    if conversation.replay_of is not state.settings or conversation.replay_for is not backend.defaults:
-        # Drivers name client_encoding and DateStyle at startup, mostly with the server's own values.
-        usual = {name.decode().lower() for name, _ in backend.defaults.items() & conversation.welcome.items()}
-        names = [name for name in state.settings if name not in _LAST]
-        conversation.replay = b"".join(
-            [
-                messages.run(_OWN[_SET], (name.encode("latin-1"), state.settings[name]))
-                for name in [*names, *[name for name in _LAST if name in state.settings]]
-                if name not in usual or state.settings[name] != state.startup.get(name)
-            ]
-        )
-        conversation.replay_of, conversation.replay_for = state.settings, backend.defaults
+    settings = conversation.state.settings
+    if conversation.replay_of is not settings or conversation.replay_for is not backend.defaults:
+        conversation.replay = _setting_all(conversation, backend, settings)
+        conversation.replay_of, conversation.replay_for = settings, backend.defaults
     return conversation.replay
+
+
+def _replay_after_reset(conversation: Conversation, backend: BackendState) -> bytes:
+    """RESET ALL has left the role, which may have changed since the server was last asked."""
+    settings = conversation.state.settings
+    if "role" not in settings and "session_authorization" not in settings:
+        return _replay(conversation, backend)
+    others = {name: value for name, value in settings.items() if name not in ROLE_SETTINGS}
+    return _setting_all(conversation, backend, others)
 
 
 def _send(conversation: Conversation, backend: BackendState, work: bytes, reset_tags: int = 0) -> None:
@@ -114,7 +128,7 @@ def drop_own_statements(backend: BackendState) -> None:
 def detach(conversation: Conversation) -> None:
     backend, state = conversation.backend, conversation.state
     assert backend is not None
-    backend.settings = None if state.needs_replay else state.settings
+    backend.settings = None if state.needs_replay or state.to_restore else state.settings
     conversation.backend = None
 
 
@@ -147,10 +161,12 @@ def catch_up(conversation: Conversation) -> None:
     assert backend is not None
     if state.needs_replay:
         state.needs_replay = False
-        if work := _replay(conversation, backend):
+        if work := _replay_after_reset(conversation, backend):
             _send(conversation, backend, work)
     if state.to_restore and conversation.status != messages.FAILED:
-        untimed = b"" if "statement_timeout" in state.to_restore else _run_once(b"SET LOCAL statement_timeout = 0")
+        untimed = (
+            b"" if "statement_timeout" in state.to_restore else _run_once(b"SET LOCAL statement_timeout = 0")
+        )
         work = _run_once(_take_restore_sql(conversation))
         if conversation.status == messages.IDLE and not conversation.is_batch_open:
             _send(conversation, backend, untimed + work)

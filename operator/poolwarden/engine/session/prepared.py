@@ -157,7 +157,11 @@ def _parse_in_session(conversation: Conversation, statement: Statement, name: by
     request, statements = _PLAIN_PARSE, conversation.statements
     statement.sql = statement.sql[:_LARGE]
     read_hints(conversation, statement)
-    if statement.opening != hinting.PLAIN and name not in statements.named and statements.has_room(len(statement.sql)):
+    if (
+        statement.opening != hinting.PLAIN
+        and name not in statements.named
+        and statements.has_room(len(statement.sql))
+    ):
         statements.add(name, statement)
         request = _request(PARSE, statement, name, b"", False)
         request.is_change = True
@@ -296,7 +300,7 @@ def bind(conversation: Conversation, backend: BackendState, data: bytes, size: i
         if hints.flags & (hinting.NAMES_STATEMENTS | hinting.LISTS_STATEMENTS):
             if _must_wait(conversation):
                 return False
-            expose(conversation, backend, hints)
+            expose(conversation, backend, hints, name)
         copy_name = _locate(conversation, backend, statement, name)
         if copy_name is None:
             conversation.is_discarding = not conversation.is_blocked and len(data) < size
@@ -354,6 +358,10 @@ def describe(conversation: Conversation, backend: BackendState, data: bytes) -> 
         request = Request(CLOSE)
         request.answer = message(b"t", statement.types) + messages.NO_DATA_MESSAGE
         data = messages.close(_NOTHING)
+    elif statement is not None and conversation.stale is statement:
+        conversation.stale = None
+        fail(conversation, message(b"t", statement.types) + _STALE)
+        return True
     elif statement is not None:
         copy_name = _locate(conversation, backend, statement, name)
         if copy_name is None:
@@ -386,7 +394,7 @@ def close(conversation: Conversation, backend: BackendState, data: bytes) -> boo
     return True
 
 
-def expose(conversation: Conversation, backend: BackendState, hints: Hints) -> None:
+def expose(conversation: Conversation, backend: BackendState, hints: Hints, bound: bytes = b"") -> None:
     """For SQL that names or lists the client's statements, makes them under their own names for that moment."""
     conversation.deallocating = [name for verb, name in hints.statements if verb == "deallocate"]
     if conversation.is_session:
@@ -394,6 +402,8 @@ def expose(conversation: Conversation, backend: BackendState, hints: Hints) -> N
     named = conversation.statements.named
     # DEALLOCATE and PREPARE need only the name to be taken.
     texts = {name: b"" for _, name in hints.statements if name in named}
+    if bound in texts:
+        texts[bound] = named[bound].sql
     if conversation.status != messages.FAILED:
         texts |= {
             name: named[name].sql for verb, name in hints.statements if verb == "execute" and name in named

@@ -91,7 +91,7 @@ class SessionState:
     def discard_all(self) -> None:
         self.settings, self.suspected, self.repeated_set = self.startup, Hints(), b""
         self.pins &= hinting.LIBRARY
-        self.to_restore.clear()
+        self.to_restore = self.startup.keys() & ROLE_SETTINGS
         self.needs_replay = len(self.startup) > 0
 
     def pin(self) -> tuple[str, Cause] | None:

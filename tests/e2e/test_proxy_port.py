@@ -1,4 +1,4 @@
-"""The gate as a part of a pooler."""
+"""Port 3307 as a part of a pooler."""
 
 import contextlib
 import json
@@ -6,9 +6,9 @@ import socket
 
 import psycopg
 import pytest
-from poolwarden.gate.tokens import REMEMBER_SECONDS
 
 from poolwarden.contract.names import PROXY_PORT, SNAPSHOT_PORT
+from poolwarden.engine.login.tokens import REMEMBER_SECONDS
 from poolwarden.plan.keys import CLIENT_CA
 from tests.harness import connector, identity, kube
 from tests.harness.wait import wait_for
@@ -51,7 +51,9 @@ def test_diagnosis_shows_the_real_address_of_a_client_on_3307(orders):
         connection.execute("BEGIN")
         command = "exec", "-n", orders.ns.name, pod["metadata"]["name"], "--", "python", "-c", SNAPSHOT
         links = json.loads(kube.kubectl(*command))["links"]
-    assert [link["address"] for link in links if link["user"] == orders.role.name] == [own_address]
+    assert [link["address"].rpartition(":")[0] for link in links if link["user"] == orders.role.name] == [
+        own_address
+    ]
 
 
 def test_clients_on_3307_count_toward_the_limit_of_6432(orders):
@@ -61,9 +63,9 @@ def test_clients_on_3307_count_toward_the_limit_of_6432(orders):
             for _ in range(2 * MAX_CLIENTS):
                 clients.enter_context(through(orders, port))
 
-        with pytest.raises(psycopg.OperationalError, match="max_client_conn"):
+        with pytest.raises(psycopg.OperationalError, match="maxClientConnections"):
             fill()
-        assert "max_client_conn" in is_refused(orders.connect)
+        assert "maxClientConnections" in is_refused(orders.connect)
     wait_for(lambda: not is_refused(orders.connect))
 
 
