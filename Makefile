@@ -3,6 +3,7 @@ export PG_VERSION ?= 18
 PYTHON ?= python3
 REGISTRY ?= localhost/poolwarden
 CHAOS_SECONDS ?= 600
+FUZZ_SECONDS ?= 60
 
 BIN := .venv/bin
 VENV := .venv/installed
@@ -12,7 +13,7 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --genera
 chart_tag = $(shell sed -n '/^$(1):/,/tag:/s/ *tag: //p' charts/poolwarden/values.yaml)
 
 .NOTPARALLEL:
-.PHONY: help demo test test-unit test-e2e lint generate lock lab-up lab-down bench chaos images
+.PHONY: help demo test test-unit test-e2e lint generate lock lab-up lab-down bench chaos fuzz images
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,6 +28,7 @@ test-unit: $(VENV) ## The tests that need no root and no cluster
 	$(BIN)/pytest tests/unit
 
 test-e2e: lab-up ## The tests on the lab
+	@tests/lab/extras release
 	$(RUN) pytest tests/e2e -m "not alone" -n 3 --dist loadfile
 	$(RUN) pytest tests/e2e -m alone
 
@@ -55,10 +57,14 @@ lab-down: ## Stop the lab and delete its data
 	@tests/lab/down
 
 bench: lab-up ## Measure. BENCH=NAME runs one benchmark
+	@tests/lab/extras baseline
 	$(RUN) python -m benchmarks $(BENCH)
 
 chaos: lab-up ## Break things under load, for CHAOS_SECONDS
 	CHAOS_SECONDS=$(CHAOS_SECONDS) $(RUN) pytest tests/e2e/test_chaos.py
+
+fuzz: $(VENV) ## Run atheris on each of our parsers, for FUZZ_SECONDS
+	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS)
 
 images: ## Build both images with Docker, named for REGISTRY
 	docker build --target operator --tag $(REGISTRY)/operator:$(call chart_tag,image) .

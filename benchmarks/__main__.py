@@ -9,7 +9,10 @@ from benchmarks import report
 NAMES = (
     "connections",
     "queries",
-    "gate",
+    "latency",
+    "sessions",
+    "proxy_port",
+    "scale",
     "demand",
     "recovery",
     "changes",

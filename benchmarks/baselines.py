@@ -1,31 +1,36 @@
-"""Plain PgBouncer pods with the settings of other operators, which are not themselves run.
-
-The binary is ours. Pool mode, limits and TLS are matched to ours; the rest is as each operator writes it.
-"""
+"""Pods of Debian's PgBouncer, tuned as well as we know how. Pool mode, limits and TLS are matched to ours."""
 
 import os
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
+from benchmarks.figures import OURS
 from tests.harness import tls
 from tests.harness.namespace import Namespace
 from tests.harness.pooler import Pooler
 from tests.harness.postgres import ScratchPostgres
 from tests.harness.wait import wait_for
 
-# CloudNativePG and Crunchy differ from PgBouncer's defaults only in what is matched, and in these.
-PEERS: dict[str, dict[str, object]] = {
-    "CloudNativePG": {"ignore_startup_parameters": "extra_float_digits,options", "log_stats": 0},
-    "Crunchy": {"ignore_startup_parameters": "extra_float_digits"},
-    "Zalando": {
-        "ignore_startup_parameters": "extra_float_digits,options",
-        "server_login_retry": 5,
-        "idle_transaction_timeout": 600,
-        "log_connections": 0,
-        "log_disconnections": 0,
-    },
+BARE = "bare PgBouncer"
+WITH_RESET = "PgBouncer with a reset"
+# Release 0.1.0 ran this after each transaction, to keep one client's state from the next.
+RESET = {
+    "server_reset_query": "BEGIN; RESET ALL; SET SESSION AUTHORIZATION DEFAULT; CLOSE ALL; UNLISTEN *; DISCARD TEMP; "
+    "DISCARD SEQUENCES; COMMIT; SELECT pg_catalog.pg_advisory_unlock_all(); "
+    "SET client_connection_check_interval = 10",
+    "server_reset_query_always": 1,
 }
-QUIET = {"log_connections": 0, "log_disconnections": 0}
+_TUNED = {
+    "pkt_buf": 65536,
+    "listen_backlog": 4096,
+    "max_prepared_statements": 200,
+    "server_login_retry": 0.25,
+    "ignore_startup_parameters": "extra_float_digits",
+    "log_connections": 0,
+    "log_disconnections": 0,
+    "log_stats": 0,
+}
 _FOLDER = "/etc/pgbouncer"
 
 
@@ -44,11 +49,12 @@ class Baseline:
         name: str,
         settings: Mapping[str, object],
         *,
-        server_tls: bool = False,
+        port: int | None = None,
         user_list: bool = False,
     ) -> None:
         self.name = name.lower().replace(" ", "-")
         self._like, ns, postgres = like, like.ns, like.postgres
+        self._port = port or postgres.port
         self._settings = {
             "listen_addr": "*",
             "listen_port": 6432,
@@ -58,12 +64,13 @@ class Baseline:
             "max_client_conn": 5000,
             "auth_type": "scram-sha-256",
             "auth_file": f"{_FOLDER}/users.txt",
-            "client_tls_sslmode": "allow",
+            "client_tls_sslmode": "require",
             "client_tls_cert_file": f"{_FOLDER}/tls.crt",
             "client_tls_key_file": f"{_FOLDER}/tls.key",
-            "server_tls_sslmode": "verify-full" if server_tls else "disable",
+            "server_tls_sslmode": "verify-full",
             "server_tls_ca_file": f"{_FOLDER}/server-ca.crt",
             **({} if user_list else {"auth_user": postgres.admin.name, "auth_dbname": "postgres"}),
+            **_TUNED,
             **settings,
         }
         listed = like.role if user_list else postgres.admin
@@ -78,7 +85,7 @@ class Baseline:
             self.name,
             labels,
             volumes=[{"name": "config", "configMap": {"name": self.name}}],
-            image=os.environ["LAB_POOLER_IMAGE"],
+            image=os.environ["LAB_BASELINE_IMAGE"],
             command=["sh", "-c", f"ulimit -n $(ulimit -Hn); exec pgbouncer {_FOLDER}/pgbouncer.ini"],
             volumeMounts=[{"name": "config", "mountPath": _FOLDER}],
         )
@@ -90,7 +97,7 @@ class Baseline:
         postgres = self._like.postgres
         lines = [f"{key} = {value}" for key, value in (self._settings | changes).items()]
         ini = "\n".join(
-            ["[databases]", f"* = host={postgres.host} port={postgres.port}", "[pgbouncer]", *lines, ""]
+            ["[databases]", f"* = host={postgres.host} port={self._port}", "[pgbouncer]", *lines, ""]
         )
         data = self._files | {"pgbouncer.ini": ini}
         self._like.ns.apply(
@@ -107,13 +114,7 @@ class Baseline:
         return self
 
 
-def peers(like: Pooler, **options: bool) -> dict[str, Baseline]:
-    suffix = "".join(f" {option}" for option, on in options.items() if on).replace("_", " ")
-    started = {f"settings of {name}": Baseline(like, name + suffix, PEERS[name], **options) for name in PEERS}
-    return {name: baseline.wait_ready() for name, baseline in started.items()}
-
-
-def plain_text(spec: Mapping[str, object] | None = None, *, server_tls: bool = False) -> dict[str, object]:
-    """Our spec with TLS matched to a baseline's."""
-    database = {} if server_tls else {"database": {"tls": {"mode": "disable", "caSecret": None}}}
-    return {"tls": {"mode": "allow"}, **database, **(spec or {})}
+def contestants(ours: Pooler, others: Mapping[str, Baseline]) -> dict[str, str]:
+    """A URL for each, by address: a lookup for each connection would measure DNS."""
+    hosts = {OURS: ours.host} | {name: other.wait_ready().host for name, other in others.items()}
+    return {name: ours.dsn(host=socket.gethostbyname(host)) for name, host in hosts.items()}

@@ -65,13 +65,14 @@ def run() -> Iterator[Figure]:
             starts.append(timed(fresh.wait_ready))
         yield Figure("Apply to Ready, image present", starts, "s", 10)
         pods = ns.list("Pod")
-        yield Figure("Idle pooler pod", [resident_mib(pod) for pod in pods], "MiB", 110)
+        yield Figure("Idle pooler pod", [resident_mib(pod) for pod in pods], "MiB", 60)
         before = [cpu_seconds(pod) for pod in pods]
         time.sleep(10)
         yield Figure(
             "Idle pooler pod, CPU",
             [100 * (cpu_seconds(p) - b) for p, b in zip(pods, before, strict=True)],
             "m",
+            5,
         )
         yield Figure("Idle operator", [resident_mib(operator.leader())], "MiB", 100)
     with stage() as (ns, postgres), ThreadPoolExecutor(ROUNDS) as threads:

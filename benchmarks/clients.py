@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 import urllib3
-from poolwarden.agent.wire import Connection
+import uvloop
 
 from benchmarks.baselines import stage
 from benchmarks.figures import Figure
-from benchmarks.tools import timed
+from benchmarks.tools import log_in, timed
 from tests.harness import identity, kube
 from tests.harness.command import on
 from tests.harness.pooler import Pooler
@@ -29,15 +29,8 @@ def _thrice(action: functools.partial[object]) -> list[float]:
 
 
 async def _log_in(stack: ExitStack, ours: Pooler, pairs: list[tuple[Role, str]]) -> None:
-    address, at_once = ours.ns.get("Service", ours.name)["spec"]["clusterIP"], asyncio.Semaphore(50)
-
-    async def one(role: Role, database: str) -> None:
-        async with at_once:
-            connection = stack.enter_context(await Connection.tcp(address, 6432))
-            await connection.start_tls(address, "require")
-            await connection.log_in(role.name, role.password.encode(), database)
-
-    await asyncio.gather(*(one(*pair) for pair in pairs))
+    for connection in await log_in(ours.ns.get("Service", ours.name)["spec"]["clusterIP"], pairs):
+        stack.callback(connection.abort)
 
 
 def _commands(ours: Pooler, size: str, why_target: float | None) -> Iterator[Figure]:
@@ -97,7 +90,7 @@ def run() -> Iterator[Figure]:
     ):
         command = functools.partial(subprocess.run, ["poolwarden", *args], capture_output=True, check=False)
         yield Figure(f"`{args[0]}`", _thrice(command), "s", target)
-    with asyncio.Runner() as runner:
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         with stage() as (ns, postgres):
             ours = Pooler(ns, postgres, {"pooling": {"maxClientConnections": 6000}}).wait_ready()
             yield Figure(

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-ROUNDS = 5
+ROUNDS = 3
 OURS = "poolwarden"
 
 
@@ -62,7 +62,3 @@ def race(
         for name in (names[(first + offset) % len(names)] for offset in range(len(names))):
             samples[name].append(measure(targets[name]))
     return samples
-
-
-def best(samples: Mapping[str, list[float]], names: Sequence[str], *, more_is_better: bool) -> str:
-    return (max if more_is_better else min)(names, key=lambda name: statistics.median(samples[name]))

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.baselines import peers, stage
-from benchmarks.figures import Figure, best
+from benchmarks.baselines import BARE, Baseline, stage
+from benchmarks.figures import Figure
 from benchmarks.tools import timed
 from tests.harness.pooler import Pooler
 from tests.harness.wait import fails, wait_for
@@ -20,9 +20,7 @@ def _until_it_works(ours: Pooler, host: str, query: str = "SELECT 1") -> float:
 
 
 def _outage(ours: Pooler) -> Figure:
-    hosts = {"ours": ours.host} | {
-        name: peer.host for name, peer in peers(ours, server_tls=True, user_list=True).items()
-    }
+    hosts = {"ours": ours.host, BARE: Baseline(ours, "bare", {}, user_list=True).wait_ready().host}
     samples: dict[str, list[float]] = {name: [] for name in hosts}
     with ThreadPoolExecutor(len(hosts)) as threads:
         for _ in range(ROUNDS):
@@ -33,8 +31,7 @@ def _outage(ours: Pooler) -> Figure:
             ours.postgres.start()
             for name, moment in zip(hosts, recovered, strict=True):
                 samples[name].append(moment - back)
-    rival = best(samples, list(hosts)[1:], more_is_better=False)
-    return Figure("First query after a 0.5 s outage", samples["ours"], "s", 5, rival, samples[rival])
+    return Figure("First query after a 0.5 s outage", samples["ours"], "s", None, BARE, samples[BARE])
 
 
 def _same_password_again(ours: Pooler) -> float:

@@ -1,16 +1,31 @@
 """Ways to load a pooler and to time an action."""
 
+import asyncio
 import re
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from poolwarden.contract.bundle import Endpoint
+from poolwarden.contract.message import Server
+from poolwarden.contract.names import DIRECT_PORT
+from poolwarden.engine.keys import KeyCache
+from poolwarden.engine.server.connection import Connection, Credential
+from poolwarden.engine.server.dial import dial
+from tests.harness.postgres import Role
+
 Json = dict[str, Any]
+SECONDS = 5
 
 
 def pgbench(
-    url: str, options: Sequence[str] = (), *, script: str | None = None, clients: int = 8, seconds: int = 2
+    url: str,
+    options: Sequence[str] = (),
+    *,
+    script: str | None = None,
+    clients: int = 8,
+    seconds: int = SECONDS,
 ) -> float:
     """Transactions a second."""
     command = [
@@ -33,3 +48,16 @@ def timed(action: Callable[[], object]) -> float:
     began = time.monotonic()
     action()
     return time.monotonic() - began
+
+
+async def log_in(address: str, pairs: Sequence[tuple[Role, str]]) -> list[Connection]:
+    """A TLS connection for each role and database. No driver logs in so many so quickly."""
+    at_once, keys = asyncio.Semaphore(50), KeyCache()
+
+    async def one(role: Role, database: str) -> Connection:
+        async with at_once:
+            connection = await dial(Endpoint(Server(address, DIRECT_PORT), "require", None), [address])
+            await connection.log_in(role.name, database, (), Credential(role.password.encode()), keys)
+            return connection
+
+    return await asyncio.gather(*(one(*pair) for pair in pairs))

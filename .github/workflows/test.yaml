@@ -25,5 +25,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The upgrade test builds the last release.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - run: sudo --preserve-env=K8S_VERSION,PG_VERSION env "PATH=$PATH" make test

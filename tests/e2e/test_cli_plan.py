@@ -26,7 +26,7 @@ try:
         held[-1].commit()
     print("ok", flush=True)
 except sqlalchemy.exc.OperationalError as error:
-    print("refused" if "max_client_conn" in str(error) else repr(error), flush=True)
+    print("refused" if "maxClientConnections" in str(error) else repr(error), flush=True)
 sys.stdin.read()
 """
 

@@ -25,7 +25,9 @@ PROGRAMS = Path(workload.__file__).parent
 @pytest.fixture(scope="module")
 def poolers(module_pooler, module_own_postgres):
     server = module_own_postgres(max_connections=200)
-    default = module_pooler(name="default", postgres=server, wait=False)
+    default = module_pooler(
+        {"pooling": {"maxPoolSize": CLIENTS // 2}}, name="default", postgres=server, wait=False
+    )
     aliased = module_pooler(name="aliased", postgres=server, wait=False)
     aliased.patch({"databases": [{"name": "session", "database": aliased.dbname, "poolMode": "session"}]})
     return {"default": default.wait_ready(), "aliased": aliased.wait_ready()}

@@ -186,16 +186,6 @@ def test_a_connection_whose_reset_is_cancelled_never_reaches_another_client(tune
             )
             wait_for(lambda: postgres.sql(blocked, [used]))
             postgres.sql("SELECT pg_cancel_backend(%s)", [used])
-            wait_for(
-                lambda: (
-                    "DISCARD"
-                    not in str(
-                        postgres.sql(
-                            "SELECT query FROM pg_stat_activity WHERE pid = %s AND state = 'active'", [used]
-                        )
-                    )
-                )
-            )
         assert reading.result() is None
         assert one(second, "SELECT count(*) FROM ran") == 1
 

@@ -40,10 +40,10 @@ def release_values():
     return json.loads(_output(_helm("get", "values", operator.RELEASE, "--output", "json")))
 
 
-def upgrade(values):
+def upgrade(values, folder=CHART):
     """Returns once the old operator pods are gone."""
     flags = "--reset-values", "--force-conflicts", "--history-max=3", "--wait", "--timeout=90s"
-    _output(_helm("upgrade", operator.RELEASE, CHART, *flags, "-f", "-", values=values))
+    _output(_helm("upgrade", operator.RELEASE, folder, *flags, "-f", "-", values=values))
     operator.wait_ready()
 
 

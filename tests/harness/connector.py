@@ -87,8 +87,8 @@ async def _copy(reader, writer, delay):
 
 
 @contextlib.contextmanager
-def forwarding(host, port, context=None, *, delay=0):
-    """Yields a loopback port that leads to `host`, with `delay` seconds added each way."""
+def forwarding(host, port, context=None, *, delay=0, at="127.0.0.1"):
+    """Yields a port of the address `at` that leads to `host`, with `delay` seconds added each way."""
 
     # asyncio lets go of a handler whose client has left, even while it still has bytes to pass on.
     handlers = set()
@@ -109,7 +109,7 @@ def forwarding(host, port, context=None, *, delay=0):
     loop = runner.get_loop()
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
-    server = asyncio.run_coroutine_threadsafe(asyncio.start_server(forward, "127.0.0.1", 0), loop).result()
+    server = asyncio.run_coroutine_threadsafe(asyncio.start_server(forward, at, 0), loop).result()
     try:
         yield server.sockets[0].getsockname()[1]
     finally:

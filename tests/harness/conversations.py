@@ -43,7 +43,11 @@ class Script:
         self.dice = random.Random(f"{seed}/{number}")
         self.schema, self.number, self.other_role = f"client{number}", number, state
         self.startup = {"search_path": self.schema, "application_name": f"client {number}"}
-        if state and self.dice.random() < 0.5:
+        # A literal is read under the time zone at Parse, so only clients that keep theirs use one.
+        self.literal = "SELECT 1" if state else "SELECT extract(epoch FROM '2030-01-01'::timestamptz)"
+        if not state:
+            self.startup["TimeZone"] = f"Etc/GMT+{number % 2}"
+        elif self.dice.random() < 0.5:
             self.startup |= {"options": "-c work_mem=5MB -c app.tenant=born", "TimeZone": "Asia/Tokyo"}
         self.rounds = [self._round() for _ in range(rounds)]
 
@@ -69,6 +73,7 @@ class Script:
                     "ROLLBACK TO s",
                 ],
                 *["SELECT 1 / 0", "SELEKT", "SELECT * FROM nothing", "", "-- nothing", "VACUUM t"],
+                *[self.literal] * 2,
                 "SELECT 10 / (3 - generate_series(1, 5))",
                 "DO $$ BEGIN RAISE NOTICE 'note'; END $$",
                 "COPY (SELECT generate_series(1, 3)) TO STDOUT",

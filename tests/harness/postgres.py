@@ -1,6 +1,5 @@
 """Real PostgreSQL servers: the lab's shared one, and scratch ones that a test may break."""
 
-import contextlib
 import os
 import pwd
 import secrets
@@ -15,6 +14,7 @@ from urllib.parse import urlsplit
 import psycopg
 from psycopg.sql import SQL, Identifier, Literal
 
+from tests.harness.network import dropping
 from tests.harness.wait import wait_for
 
 # A scratch server ends when the thread that started it does. This thread lasts as long as the process.
@@ -155,25 +155,12 @@ class ScratchPostgres(Postgres):
     def promote(self):
         assert self.sql("SELECT pg_promote()") == [(True,)]
 
-    @contextlib.contextmanager
     def black_hole(self):
         """Drops every packet to and from the server, as when its machine vanishes."""
-        table = f"ip {self.folder.name}"
-        rules = f"""table {table} {{
-            chain arriving {{
-                type filter hook input priority 0
-                ip daddr {self.host} tcp dport {self.port} drop
-            }}
-            chain leaving {{
-                type filter hook output priority 0
-                ip saddr {self.host} tcp sport {self.port} drop
-            }}
-        }}"""
-        subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
-        try:
-            yield
-        finally:
-            subprocess.run(["nft", f"delete table {table}"], check=True)
+        return dropping(
+            arriving=[f"ip daddr {self.host} tcp dport {self.port}"],
+            leaving=[f"ip saddr {self.host} tcp sport {self.port}"],
+        )
 
     def close(self):
         for standby in self._standbys:

@@ -34,14 +34,13 @@ def frozen(pod, container, command):
             os.kill(pid, signal.SIGCONT)
 
 
-def _all_pids(pod, container=""):
-    names = [container] if container else [each["name"] for each in pod["spec"]["containers"]]
-    return [pid for name in names for pid in pids(pod, name).values()]
+def _all_pids(pod):
+    return [pid for each in pod["spec"]["containers"] for pid in pids(pod, each["name"]).values()]
 
 
-def resident_mib(pod, field="VmRSS", *, container=""):
+def resident_mib(pod, field="VmRSS"):
     """Of all the pod's processes. Shared libraries count once for each, so it errs on the high side."""
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in _all_pids(pod, container))
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in _all_pids(pod))
     return sum(int(re.findall(rf"{field}:\s+(\d+)", status)[0]) for status in statuses) / 1024
 
 

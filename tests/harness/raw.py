@@ -1,5 +1,6 @@
 """A client that sends any bytes and shows every message, for what no driver does on demand."""
 
+import select
 import socket
 import ssl
 import struct
@@ -134,6 +135,9 @@ class Raw:
             if reply[0] == "E" and errors.is_fatal(reply[1]):
                 raise errors.refusal(reply[1])
         return replies
+
+    def has_reply(self, seconds):
+        return bool(select.select([self.sock], [], [], seconds)[0])
 
     def until_closed(self):
         return self._file.read()

@@ -23,7 +23,7 @@ unpack_prometheus() (
 install_tools() {
   mkdir -p "$CACHE"
   apt_install ip=iproute2 nft=nftables openssl=openssl node=nodejs npm=npm java=default-jdk-headless \
-    "$JDBC_JAR=libpostgresql-jdbc-java"
+    "$JDBC_JAR=libpostgresql-jdbc-java" /usr/share/doc/ruby-activerecord=ruby-activerecord /usr/share/doc/ruby-pg=ruby-pg
   unpack_prometheus
   conda_install "$POSTGRESQL" "postgresql=$PG_VERSION"
   conda_install "$KUBERNETES" kubernetes-{server,node,client}="$K8S_VERSION" \

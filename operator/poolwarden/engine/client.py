@@ -250,8 +250,14 @@ class Client(Borrower):
             self._advance(now)
 
     def _on_lost(self) -> None:
-        self.backend = self.conversation.backend = None
-        self.turn_away(b"" if self.conversation.has_fatal else _SERVER_LOST)
+        conversation, backend = self.conversation, self.backend
+        assert backend is not None
+        self.backend = conversation.backend = None
+        if questions.may_go_unanswered(conversation, backend.state) and not self.is_gone:
+            conversation.is_blocked = False
+            self._advance(time.monotonic())
+        else:
+            self.turn_away(b"" if conversation.has_fatal else _SERVER_LOST)
 
     def cancel(self) -> Backend | None:
         """Returns the server connection that must get a cancel request, if one must. `canceled` follows."""

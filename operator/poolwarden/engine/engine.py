@@ -58,12 +58,17 @@ class Engine:
         self.spawn(opener.stop_query(backend))
 
     def follow(self, config: Config, grant: Grant, earlier: Sequence[Login] = ()) -> None:
-        before, now = self.grant, time.monotonic()
+        before, now, removed = self.grant, time.monotonic(), self.config.logins.keys() - config.logins.keys()
+        had_lookup = self.config.lookup is not None
         is_new_config, self.config, self.grant = config is not self.config, config, grant
         self.servers.follow(config, grant, earlier)
         self.pools.follow(config, grant)
         if is_new_config:
             self.roster.note_removals(config, now)
+            if had_lookup and not config.lookup:
+                removed |= self.pools.limits.keys() - config.logins.keys()
+            slots = [slot for share in self.scheduler.shares for slot in share.slots]
+            self.scheduler.expire(slot for slot in slots if self.pools.by_pool[slot.pool].key.user in removed)
         if grant.primary != before.primary:
             moved = {entry for entry in self.pools.by_key.values() if entry.upstream is self.servers.primary}
             self.roster.close_sessions(moved)
@@ -75,12 +80,10 @@ class Engine:
         self._tick(now)
 
     def pause(self, quotas: Collection[str]) -> None:
-        """No transaction begins on these servers, and each connection to them closes as it comes free."""
-        upstreams = self.servers.by_quota.values()
-        if any(upstream.share.is_paused != (upstream.quota in quotas) for upstream in upstreams):
-            for upstream in upstreams:
-                upstream.share.is_paused = upstream.quota in quotas
-            self._tick(time.monotonic())
+        for upstream in self.servers.by_quota.values():
+            if upstream.share.is_paused != (upstream.quota in quotas):
+                self.scheduler.pause(upstream.share, upstream.quota in quotas)
+                self.dispatcher.act(time.monotonic())
 
     async def _keep_time(self) -> None:
         while True:
@@ -122,9 +125,7 @@ class Engine:
         for member in [member for member in self.roster.by_key.values() if member.client.backend]:
             if backend := member.client.backend:
                 slot, share = backend.slot, backend.slot.tenant.share
-                is_needed = (
-                    bool(share.waiting) or share.is_paused or slot.is_expired or len(share.slots) > share.size
-                )
+                is_needed = bool(share.waiting) or slot.is_expired or len(share.slots) > share.size
                 member.client.tend(now, is_needed or member.client.parting != parting.STAYS)
         for slot in [slot for share in self.scheduler.shares for slot in share.slots if slot.connection]:
             backend = slot.connection

@@ -100,7 +100,7 @@ class Scheduler:
     def _is_unwanted(self, slot: Slot) -> bool:
         pool, tenant = slot.pool, slot.tenant
         share = tenant.share
-        if slot.is_expired or share.is_paused or pool.open > pool.max_size:
+        if slot.is_expired or pool.open > pool.max_size:
             return True
         # A pool with several connections gives one up to make a spare again.
         size = share.size - (fairness.spare(share) if pool.open > 1 else 0)
@@ -191,8 +191,8 @@ class Scheduler:
 
     def _replace(self, slot: Slot, taker: Pool) -> None:
         self.close(slot)
-        slot.heir = self._promise(taker)
         _send_to_back(slot.pool, slot.tenant)
+        slot.heir = self._promise(taker)
 
     def _plan_at(self, when: float) -> None:
         self.due = min(self.due, when)
@@ -253,6 +253,12 @@ class Scheduler:
             if slot.state == IDLE:
                 self.close(slot)
 
+    def pause(self, share: Share, is_paused: bool) -> None:
+        """In a pause no transaction begins, and each connection closes as it comes free."""
+        share.is_paused = is_paused
+        self.expire(share.slots if is_paused else ())
+        self._plan_at(0.0)
+
     def move(self, pool: Pool, tenant: Tenant, now: float) -> None:
         """From now on the pool's connections are to another server or database."""
         self.expire([slot for slot in pool.tenant.share.slots if slot.pool is pool])
@@ -275,5 +281,6 @@ def _could_want_more(share: Share) -> bool:
 def _send_to_back(pool: Pool, tenant: Tenant) -> None:
     if pool in tenant.waiting:
         tenant.waiting[pool] = tenant.waiting.pop(pool)
+    tenant.limit.tenants[tenant.share] = tenant.limit.tenants.pop(tenant.share)
     if tenant in tenant.share.waiting:
         tenant.share.waiting[tenant] = tenant.share.waiting.pop(tenant)

@@ -44,14 +44,15 @@ EVERY_SETTING: Final = "all"
 _MOST_NAMES: Final = 256
 _SHORT: Final = 2000
 
-_GAP: Final = r"(?:\s|--[^\n]*+|/\*(?:(?!/\*|\*/).)*+\*/)"
+# What may stand between two words. It is bounded, so that no text makes a search take quadratic time.
+_GAP: Final = r"(?:\s++|--[^\n]{0,200}+\n|/\*(?:(?!/\*|\*/).){0,200}+\*/){0,8}+"
 _WORD: Final = r'(?:"[\w$.\x80-\xff]++"|[\w$\x80-\xff]++)'
-_FIRST_WORD: Final = re.compile(rf"(?:{_GAP}|[;(])*+(\w*)", re.DOTALL)
+_FIRST_WORD: Final = re.compile(r"(?:[\s;(]|--[^\n]*+|/\*(?:(?!/\*|\*/).)*+\*/)*+(\w*)", re.DOTALL)
 _PLAIN_WORDS: Final = ("select", "insert", "update", "delete", "begin", "commit", "with", "rollback", "end")
 _BARRIER_WORDS: Final = ("deallocate", "discard", "reset", "do")
 _SET: Final = re.compile(
-    rf"\b(re)?set\b{_GAP}*+(?:session\b{_GAP}++)*+({_WORD}(?:\s*+\.\s*+{_WORD})*+)?"
-    rf"({_GAP}*+(?:to|=|zone)?{_GAP}*+(?:default|local)\b)?",
+    rf"\b(re)?set\b{_GAP}(?:session\b{_GAP}){{0,2}}+({_WORD}(?:\s*+\.\s*+{_WORD})*+)?"
+    rf"({_GAP}(?:to|=|zone)?{_GAP}(?:default|local)\b)?",
     re.DOTALL,
 )
 # These forms of SET have words of their own in PostgreSQL's gram.y.
@@ -73,29 +74,29 @@ _SPECIAL_SETS: Final = {
 _LONG_NUMBER: Final = re.compile(
     r"\bset\s++(?:session\s++)?\w++\s*+(?:to|=)\s*+'?(?=\d*+\.)0*+\.?0*+[\d.]{7}"
 )
-_SET_CONFIG: Final = re.compile(rf'set_config"?{_GAP}*+\(', re.DOTALL)
-_TOKEN: Final = re.compile(r"""\be'(?:[^'\\]|\\.|'')*+'|'(?:[^']|'')*+'|"[^"]*+"|[(),\[\]]""", re.DOTALL)
+_SET_CONFIG: Final = re.compile(rf'set_config"?{_GAP}\(', re.DOTALL)
+_TOKEN: Final = re.compile(r"""\be'(?:[^'\\]|\\.|'')*+'?|'(?:[^']|'')*+'?|"[^"]*+"?|[(),\[\]]""", re.DOTALL)
 _CAST: Final = r"(?:\s*::\s*\w+)?"
 _LITERAL_NAME: Final = re.compile(rf"\s*'+([\w$.\x80-\xff]+)'+{_CAST}\s*")
 _PARAMETER: Final = re.compile(rf"\s*\$(\d{{1,5}}){_CAST}\s*")
 _TRUE: Final = re.compile(rf"\s*(?:is_local\s*(?:=>|:=)\s*)?'*(?:true|t|on|yes|1)'*{_CAST}\s*")
 _NAME: Final = re.compile(r"[\w$.\x80-\xff]{1,200}")
 _TEMPORARY: Final = re.compile(
-    rf"\b(?:create|into|replace|global|local){_GAP}++temp(?:orary)?\b|pg_temp", re.DOTALL
+    rf"\b(?:create|into|replace|global|local)\b{_GAP}temp(?:orary)?\b|pg_temp", re.DOTALL
 )
 _CALLS: Final = (
     (LOCK, re.compile("advisory_lock")),
     (UNLOCKS, re.compile("advisory_unlock")),
     (TEMPORARY, _TEMPORARY),
     (LIBRARY, re.compile(r'(?:setseed|dblink_connect(?:_u)?)"?\s*+\(')),
-    (ANY_SETTING, re.compile(r'\bupdate\s++(?:\S+\.)?"?pg_settings')),
+    (ANY_SETTING, re.compile(r'\bupdate\s++(?:"?pg_catalog"?\.)?"?pg_settings')),
     (CALLS_SET_CONFIG, _SET_CONFIG),
     (READS_SEQUENCE | MOVES_SEQUENCE, re.compile("currval|lastval")),
     (MOVES_SEQUENCE, re.compile("nextval|setval")),
     (LISTS_STATEMENTS, re.compile("pg_prepared_statements")),
 )
 _STATEMENT_NAME: Final = re.compile(
-    rf'\b(deallocate|execute|prepare){_GAP}++(?:prepare{_GAP}++)?("(?:[^"]|"")++"|[\w$\x80-\xff]++)',
+    rf'\b(deallocate|execute|prepare)\b{_GAP}(?:prepare\b{_GAP})?("(?:[^"]|"")++"|[\w$\x80-\xff]++)',
     re.DOTALL | re.IGNORECASE,
 )
 _CODE_WORDS: Final = (
@@ -107,7 +108,7 @@ _CODE_WORDS: Final = (
 )
 # In a function's body SET is mostly a part of UPDATE. This is where it begins a statement.
 _SET_STATEMENT: Final = re.compile(
-    rf"(?:^|[;'$]|\b(?:begin|then|else|loop)\b){_GAP}*+((?:re)?set\b(?!\s*+(?:local|constraints)\b)[^;]{{0,300}})",
+    rf"(?:^|[;'$]|\b(?:begin|then|else|loop)\b){_GAP}((?:re)?set\b(?!\s*+(?:local|constraints)\b)[^;]{{0,300}})",
     re.DOTALL,
 )
 _BUILT_NAME: Final = re.compile(r"""set\s*+(?:session\s++)?[\w$."]*+(?:'\s*+\|\||%)""")
@@ -138,7 +139,7 @@ class Hints:
             self.flags |= LIBRARY
         elif len(self.names) >= _MOST_NAMES or _NAME.fullmatch(name) is None:
             self.flags |= UNREADABLE_SETTING
-        elif not name.startswith("transaction_"):
+        elif not name.startswith("transaction_") or name == "transaction_timeout":
             self.flags |= NAMED_SETTINGS
             self.names.add(name)
 
@@ -168,7 +169,7 @@ def opening(text: str) -> int:
 def _arguments(text: str, start: int) -> list[str]:
     found: list[str] = []
     depth = 0
-    for token in _TOKEN.finditer(text, start, start + 100_000):
+    for token in _TOKEN.finditer(text, start, start + 32768):
         mark = token[0]
         if mark in ("(", "["):
             depth += 1
@@ -272,7 +273,7 @@ def _read_sets(text: str) -> Hints:
             else:
                 hints.add_name(name)
         # This is a name in a form that is not read here, such as U&"…" or one behind a nested comment.
-        if text[match.end() : match.end() + 2] in ('&"', "/*") or (not written and '"' in text):
+        if text[match.end() : match.end() + 2] in ('&"', "/*", "--") or (not written and '"' in text):
             hints.flags |= UNREADABLE_SETTING
     if _LONG_NUMBER.search(text):
         hints.flags |= UNREADABLE_SETTING

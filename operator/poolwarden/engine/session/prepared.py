@@ -186,7 +186,7 @@ def _parse_named(
         _send_copy(conversation, backend, statement, name, rest)
 
 
-def _context(conversation: Conversation, backend: BackendState, statement: Statement) -> bytes:
+def _context(conversation: Conversation, statement: Statement) -> bytes:
     """The settings that the statement was parsed under. If they are not known it is empty, and nothing is shared."""
     state, sql = conversation.state, statement.sql
     if sql.isascii() and _LITERAL.search(sql) is None:
@@ -198,7 +198,7 @@ def _context(conversation: Conversation, backend: BackendState, statement: State
         _UNREPORTED_CONTEXT
     ):
         return b""
-    reported = [backend.reported.get(name, b"") for name in _REPORTED_CONTEXT]
+    reported = [conversation.told.get(name, b"") for name in _REPORTED_CONTEXT]
     return b"\0".join(reported + [state.settings.get(name, b"") for name in _UNREPORTED_CONTEXT])
 
 
@@ -215,7 +215,7 @@ def described(conversation: Conversation, backend: BackendState, request: Reques
         return
     statement.shape = shape
     if request.name:
-        statement.key = shared_key(statement, _context(conversation, backend, statement) or request.copy_name)
+        statement.key = shared_key(statement, _context(conversation, statement) or request.copy_name)
         backend.copies.rekey(request.copy_name, statement.key)
 
 

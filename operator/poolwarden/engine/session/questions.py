@@ -8,7 +8,7 @@ from typing import Final
 
 from poolwarden.engine.session import handover
 from poolwarden.engine.session import hints as hinting
-from poolwarden.engine.session.conversation import Conversation, Question
+from poolwarden.engine.session.conversation import BackendState, Conversation, Question
 from poolwarden.engine.session.hints import Hints
 from poolwarden.engine.session.watchlist import CHECK_EVERY, CHECK_FOR_A_NEW_CLIENT
 from poolwarden.protocol import errors, messages
@@ -52,8 +52,10 @@ _PINS: Final = {
 }
 _ALL_SETTINGS: Final = (
     f"SELECT {_HEX.format('pg_catalog.lower(name)')}, {_HEX.format('pg_catalog.current_setting(name)')} "
-    "FROM pg_catalog.pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction_%'"
+    "FROM pg_catalog.pg_settings WHERE source = 'session' AND name !~ '^(transaction_(?!timeout)|statement_timeout)'"
 )
+_TIMEOUT: Final = "statement_timeout"
+_UNTIMED: Final = f"SET LOCAL {_TIMEOUT} = 0"
 _PIN_ROW: Final = b"pin"
 
 
@@ -71,7 +73,7 @@ _OWN_ADMISSION: Final = admission_sql(
     "SELECT userid, datid FROM pg_catalog.pg_stat_get_backend_idset() id, "
     "pg_catalog.pg_stat_get_backend_userid(id) userid, pg_catalog.pg_stat_get_backend_dbid(id) datid "
     "WHERE pg_catalog.pg_stat_get_backend_pid(id) = pg_catalog.pg_backend_pid()"
-).encode()
+)
 
 
 def _ask(conversation: Conversation, question: Question, sql: bytes) -> None:
@@ -82,7 +84,7 @@ def _ask(conversation: Conversation, question: Question, sql: bytes) -> None:
 
 def ask_admission(conversation: Conversation) -> None:
     conversation.admission = Question(_ADMISSION)
-    _ask(conversation, conversation.admission, b"SET LOCAL statement_timeout = 0; " + _OWN_ADMISSION)
+    _ask(conversation, conversation.admission, f"{_UNTIMED}; {_OWN_ADMISSION}".encode())
 
 
 def _setting(name: str) -> str:
@@ -96,7 +98,7 @@ def _settings_sql(conversation: Conversation, asked: Hints) -> list[str]:
     if conversation.has_failed or any("." not in name and name not in _EVERYDAY for name in asked.names):
         asked.flags |= hinting.ANY_SETTING
     if not asked.flags & hinting.ANY_SETTING:
-        return [_setting(name) for name in sorted(asked.names)]
+        return [" UNION ALL ".join([_setting(name) for name in sorted(asked.names)])]
     # pg_settings lists neither the role nor custom settings, but it does list those of a loaded extension.
     unlisted = [
         f"{_setting(name)} WHERE {handover.literal(name.encode('latin-1'))} NOT IN (SELECT name FROM listed)"
@@ -104,7 +106,8 @@ def _settings_sql(conversation: Conversation, asked: Hints) -> list[str]:
         if "." in name or name in ("role", "session_authorization")
     ]
     listed = "WITH listed AS (SELECT pg_catalog.lower(name) AS name FROM pg_catalog.pg_settings) "
-    return [listed + _ALL_SETTINGS, *unlisted]
+    # This one can take longer than the client's statement_timeout, which must be read before it is lifted.
+    return [_setting(_TIMEOUT), _UNTIMED, " UNION ALL ".join([listed + _ALL_SETTINGS, *unlisted])]
 
 
 def _ask_state(conversation: Conversation) -> None:
@@ -113,7 +116,7 @@ def _ask_state(conversation: Conversation) -> None:
     # A pinned client goes nowhere, so its settings can wait.
     if state.suspected.flags & hinting.SETTINGS and not state.pins:
         asked.add(state.suspected)
-        statements.append(" UNION ALL ".join(_settings_sql(conversation, asked)))
+        statements += _settings_sql(conversation, asked)
         question.sql, conversation.only_set, state.suspected = conversation.only_set, b"", Hints()
     state.suspected.flags &= ~hinting.VISIBLE_PINS
     if asked.flags & hinting.VISIBLE_PINS:
@@ -122,7 +125,7 @@ def _ask_state(conversation: Conversation) -> None:
             for flag in _PINS
             if asked.flags & flag
         ]
-        statements += ["SET LOCAL statement_timeout = 0", " UNION ALL ".join(checks)]
+        statements += [_UNTIMED, " UNION ALL ".join(checks)]
         conversation.has_run_since_asking = False
     question.hints = asked
     _ask(conversation, question, "; ".join(statements).encode())
@@ -154,6 +157,19 @@ def ask_next(conversation: Conversation, now: float) -> bool:
     return True
 
 
+def may_go_unanswered(conversation: Conversation, backend: BackendState) -> bool:
+    """Whether the client has lost nothing with a connection that was only reading the catalog."""
+    state = conversation.state
+    is_tied = conversation.is_session or state.pins != 0 or state.suspected.flags != 0
+    asked = [request.topic for request in backend.pending if isinstance(request, Question)]
+    return (
+        not is_tied
+        and asked in ([_SUMS], [_CATALOG])
+        and len(backend.pending) == 1
+        and not conversation.is_batch_open
+    )
+
+
 def recheck_pins(conversation: Conversation) -> None:
     """A pin can end in ways that no tag shows, such as DROP … CASCADE or a function that unlocks."""
     if conversation.has_run_since_asking:
@@ -173,6 +189,8 @@ def _take_state(conversation: Conversation, question: Question, asked: Hints) ->
             state.pins |= int(row[1] or b"0")
         elif len(row) == 2 and row[1] is not None:
             settings[_text(row[0]).decode("latin-1")] = _text(row[1])
+    if settings.get(_TIMEOUT) == b"0" and _TIMEOUT not in asked.names and _TIMEOUT not in state.settings:
+        del settings[_TIMEOUT]
     if asked.flags & hinting.SETTINGS:
         state.settings = state.settings if settings == state.settings else settings
         if not state.suspected.flags & hinting.SETTINGS:
@@ -191,7 +209,7 @@ def _take_catalog(conversation: Conversation, question: Question, now: float) ->
         watchlist.read(question.rows, conversation.sums)
         conversation.owes_catalog = False
     else:
-        conversation.sums = watchlist.sums = question.rows[0]
+        conversation.sums = watchlist.sums = question.rows[0] if question.rows else []
         conversation.owes_catalog = watchlist.sums != watchlist.read_at_sums
     watchlist.checked_at = -1e9 if conversation.owes_catalog else now
     if not conversation.owes_catalog and watchlist.words and conversation.judged_by != watchlist.version:

@@ -268,7 +268,9 @@ def _own_error(conversation: Conversation, backend: BackendState, head: Request,
         _skip_to_sync(conversation, backend, head)
         conversation.handover_error = body
         return b""
-    if isinstance(head, Question) and not errors.is_fatal(body):
+    if isinstance(head, Question) and (
+        not errors.is_fatal(body) or questions.may_go_unanswered(conversation, backend)
+    ):
         head.error = body
         return b""
     return _error(conversation, backend, head, body)

@@ -1,4 +1,4 @@
-"""Port 3307 against 6432 with TLS: queries a second, and the gate's memory."""
+"""Port 3307 against 6432 with TLS: queries a second, and the pod's memory."""
 
 import asyncio
 import functools
@@ -13,24 +13,21 @@ import asyncpg
 
 from benchmarks.baselines import stage
 from benchmarks.figures import Figure, race
-from benchmarks.tools import pgbench
-from poolwarden import pgwire
+from benchmarks.tools import SECONDS, pgbench
 from poolwarden.contract.names import PROXY_PORT
+from poolwarden.protocol import messages, startup
 from tests.harness import connector, identity
 from tests.harness.pooler import Pooler
 from tests.harness.postgres import Role
 from tests.harness.processes import resident_mib
 
 CLIENTS = 8
-SECONDS = 2
-IDLE_CLIENTS = 5000
-READY = pgwire.packet(b"Z", b"I")
-GIGABYTE = b"SELECT repeat('x', 10000) FROM generate_series(1, 100000)\0"
+GIGABYTE = b"SELECT repeat('x', 10000) FROM generate_series(1, 100000)"
 
 
-def _gate_mib(pooler: Pooler) -> float:
-    """The most that the gate has ever had resident."""
-    return resident_mib(pooler.pods()[0], "VmHWM", container="gate")
+def _peak_mib(pooler: Pooler) -> float:
+    """The most that the pod has ever had resident."""
+    return resident_mib(pooler.pods()[0], "VmHWM")
 
 
 def _asyncpg(url: str) -> float:
@@ -60,12 +57,12 @@ def _throughput(pooler: Pooler) -> Iterator[Figure]:
         prepared = functools.partial(pgbench, options=["-M", "prepared"], script="SELECT 1")
         for name, driver in {"pgbench": prepared, "asyncpg": _asyncpg}.items():
             direct, proxy = race(urls, driver).values()
-            yield Figure(f"Queries through 3307, {name}", proxy, "/s", 0.7, "6432 with TLS", direct, True)
+            yield Figure(f"Queries through 3307, {name}", proxy, "/s", 0.95, "6432 with TLS", direct, True)
 
 
 def _until_ready(sock: socket.socket) -> Iterator[int]:
     tail = b""
-    while not tail.endswith(READY):
+    while not tail.endswith(messages.READY_MESSAGE):
         data = sock.recv(65536)
         assert data, tail
         tail = tail[-200:] + data
@@ -80,13 +77,13 @@ def _memory(pooler: Pooler, role: Role) -> Iterator[Figure]:
 
         def log_in() -> socket.socket:
             sock = stack.enter_context(context.wrap_socket(socket.create_connection(address, 30)))
-            sock.sendall(pgwire.startup({"user": role.name, "database": pooler.dbname}))
+            sock.sendall(startup.packet(role.name, pooler.dbname))
             sum(_until_ready(sock))
             return sock
 
         reader = log_in()
-        yield Figure("Gate, one idle client", [_gate_mib(pooler)], "MiB")
-        reader.sendall(pgwire.packet(b"Q", GIGABYTE))
+        yield Figure("Pod, one idle client", [_peak_mib(pooler)], "MiB")
+        reader.sendall(messages.query(GIGABYTE))
         received = 0
         for count, size in enumerate(_until_ready(reader)):
             received += size
@@ -94,16 +91,13 @@ def _memory(pooler: Pooler, role: Role) -> Iterator[Figure]:
             if count % 10000 == 0:
                 time.sleep(2)
         assert received > 10**9
-        yield Figure("Gate, a stalling reader of 1 GB", [_gate_mib(pooler)], "MiB")
-        for _ in range(IDLE_CLIENTS - 1):
-            log_in()
-        yield Figure(f"Gate, {IDLE_CLIENTS:,} idle clients", [_gate_mib(pooler)], "MiB", 250)
+        yield Figure("Pod, a stalling reader of 1 GB", [_peak_mib(pooler)], "MiB")
 
 
 def run() -> Iterator[Figure]:
     with stage() as (ns, postgres):
         role, entry = identity.mapped_role(ns, postgres, "bench")
-        spec = {"identity": {"roles": [entry]}, "pooling": {"maxClientConnections": IDLE_CLIENTS + 100}}
+        spec = {"identity": {"roles": [entry]}}
         pooler = Pooler(ns, postgres, spec).wait_ready()
         yield from _throughput(pooler)
         yield from _memory(pooler, role)

@@ -1,0 +1,74 @@
+"""The 99th percentile at half load, while the pooler is scraped, reloaded and flooded with logins."""
+
+import os
+import signal
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import urllib3
+
+from benchmarks.baselines import BARE, Baseline, contestants, stage
+from benchmarks.figures import OURS, Figure, race
+from benchmarks.queries import SELECT_ONLY
+from benchmarks.tools import pgbench
+from tests.harness import processes
+from tests.harness.pooler import Pooler
+
+ROUND = 10
+LOGINS = 200
+
+
+def _p99(url: str, rate: int, scrape: Callable[[], object], reload: Callable[[], object]) -> float:
+    """Milliseconds from when each transaction was due, so a stall counts in full."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
+        options = [*SELECT_ONLY, f"--rate={rate}", "--log", f"--log-prefix={folder}/log"]
+        running = threads.submit(pgbench, url, options, seconds=ROUND)
+        for second in range(ROUND):
+            time.sleep(0.9)
+            scrape()
+            if second == 2:
+                reload()
+            if second == 5:
+                burst = ["nice", "pgbench", "-n", f"-c{LOGINS}", "-j8", "-t1", "-S", url]
+                threads.submit(subprocess.run, burst, check=True, capture_output=True)
+        running.result()
+        times = [
+            int(line.split()[2]) for log in Path(folder).iterdir() for line in log.read_text().splitlines()
+        ]
+    return statistics.quantiles(times, n=100)[-1] / 1000
+
+
+def run() -> Iterator[Figure]:
+    with stage(max_connections=400) as (ns, postgres):
+        ours = Pooler(ns, postgres, {"pooling": {"maxPoolSize": 8}}).wait_ready()
+        bare = Baseline(ours, "bare", {"default_pool_size": 8, "stats_users": postgres.admin.name})
+        urls = contestants(ours, {BARE: bare})
+        subprocess.run(["pgbench", "-iq", "-s", "10", urls[OURS]], check=True, capture_output=True)
+        half = int(pgbench(urls[BARE], SELECT_ONLY) / 2)
+        metrics = f"http://{ours.addresses()[0]}:9127/metrics"
+        console = ours.connect(postgres.admin, "pgbouncer", host=bare.host)
+        bouncer = processes.pids(ns.get("Pod", bare.name), "main")["pgbouncer"]
+
+        def measure(url: str) -> float:
+            # Each contestant's round has both reloads, so that the operator's work falls on both.
+            def reload() -> None:
+                ours.patch({"pooling": {"queryWaitTimeout": 100 + time.monotonic_ns() % 1000}})
+                os.kill(bouncer, signal.SIGHUP)
+
+            def scrape() -> object:
+                if url == urls[OURS]:
+                    return urllib3.request("GET", metrics)
+                return [
+                    console.execute(f"SHOW {what}").fetchall() for what in ("POOLS", "STATS", "DATABASES")
+                ]
+
+            return _p99(url, half, scrape, reload)
+
+        with console:
+            samples = race(urls, measure, rounds=5)
+        yield Figure(f"p99 at {half:,} transactions a second", samples[OURS], "ms", 0.67, BARE, samples[BARE])
