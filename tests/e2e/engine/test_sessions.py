@@ -55,40 +55,123 @@ def bound(sql, *values):
 
 # What drivers and frameworks send. Text is a simple query.
 FOLLOWS = {
-    "Rails": ["SET SESSION intervalstyle = iso_8601", "SET client_min_messages TO 'warning'", "SET SESSION timezone TO 'Asia/Tokyo'"],
+    "Rails": [
+        "SET SESSION intervalstyle = iso_8601",
+        "SET client_min_messages TO 'warning'",
+        "SET SESSION timezone TO 'Asia/Tokyo'",
+    ],
     "Rails' DISCARD ALL": ["SET search_path TO a, public", "DISCARD ALL", "SET work_mem = '6MB'"],
-    "Rails' DEALLOCATE": [raw.parse("SELECT 1", "a1") + SYNC, "DEALLOCATE a1", raw.parse("SELECT 2", "a1") + SYNC],
-    "Django": [bound("SELECT set_config('TimeZone', $1, false)", "Europe/Rome"), "SET ROLE reader", "DELETE FROM items"],
-    "django-tenants": ["SET search_path = 'one','public'", "SET search_path = 'one','public'", 'SET search_path = "Two"', "SET search_path = 'one','public'"],
+    "Rails' DEALLOCATE": [
+        raw.parse("SELECT 1", "a1") + SYNC,
+        "DEALLOCATE a1",
+        raw.parse("SELECT 2", "a1") + SYNC,
+    ],
+    "Django": [
+        bound("SELECT set_config('TimeZone', $1, false)", "Europe/Rome"),
+        "SET ROLE reader",
+        "DELETE FROM items",
+    ],
+    "django-tenants": [
+        "SET search_path = 'one','public'",
+        "SET search_path = 'one','public'",
+        'SET search_path = "Two"',
+        "SET search_path = 'one','public'",
+    ],
     "Sequelize": ["SET client_min_messages TO warning; SET TIME ZONE INTERVAL '+02:00' HOUR TO MINUTE;"],
-    "Sequelize's function": ["CREATE FUNCTION pg_temp.f() RETURNS int LANGUAGE sql AS 'SELECT 1'; SELECT pg_temp.f(); DROP FUNCTION pg_temp.f()"],
+    "Sequelize's function": [
+        """CREATE FUNCTION pg_temp.f() RETURNS int LANGUAGE sql AS 'SELECT 1';
+        SELECT pg_temp.f(); DROP FUNCTION pg_temp.f()"""
+    ],
     "psycopg": [raw.parse("SELECT 1", "_pg3_0") + SYNC, "DEALLOCATE ALL", raw.bind("_pg3_0") + SYNC],
-    "asyncpg": [bound("SELECT set_config('jit', $1, false)", "off"), "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;"],
-    "pg8000": [raw.parse("SELECT $1::int") + SYNC, raw.describe() + SYNC, raw.bind(values=["4"]) + raw.execute() + SYNC],
-    "JDBC": [bound("SET application_name = 'JDBC'"), bound("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL SERIALIZABLE")],
-    "Npgsql": ["SET work_mem = '6MB'", raw.run("DISCARD ALL") + raw.parse("SHOW work_mem", "_p1") + SYNC, raw.bind("_p1") + raw.execute() + SYNC],
+    "asyncpg": [
+        bound("SELECT set_config('jit', $1, false)", "off"),
+        "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;",
+    ],
+    "pg8000": [
+        raw.parse("SELECT $1::int") + SYNC,
+        raw.describe() + SYNC,
+        raw.bind(values=["4"]) + raw.execute() + SYNC,
+    ],
+    "JDBC": [
+        bound("SET application_name = 'JDBC'"),
+        bound("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL SERIALIZABLE"),
+    ],
+    "Npgsql": [
+        "SET work_mem = '6MB'",
+        raw.run("DISCARD ALL") + raw.parse("SHOW work_mem", "_p1") + SYNC,
+        raw.bind("_p1") + raw.execute() + SYNC,
+    ],
     "Flyway": [bound("SELECT set_config('search_path', $1, false)", '"a b", public')],
     "good_job with no job": ["SELECT id FROM items WHERE id < 0 AND pg_try_advisory_lock(hashtext(tenant))"],
-    "PostgREST": ["BEGIN", bound("SELECT set_config($1, $2, true), set_config('role', $3, true)", "app.tenant", "a", "reader"), "SELECT tenant FROM items", "COMMIT"],
-    "pg_dump": ["SELECT pg_catalog.set_config('search_path', '', false);", "SET row_security = off", "SET check_function_bodies = false"],
-    "row-level security": ["SET ROLE reader", "SET app.tenant = 'b'", "SELECT tenant FROM items", "RESET app.tenant", "SELECT tenant FROM items", "RESET ROLE"],
+    "PostgREST": [
+        "BEGIN",
+        bound("SELECT set_config($1, $2, true), set_config('role', $3, true)", "app.tenant", "a", "reader"),
+        "SELECT tenant FROM items",
+        "COMMIT",
+    ],
+    "pg_dump": [
+        "SELECT pg_catalog.set_config('search_path', '', false);",
+        "SET row_security = off",
+        "SET check_function_bodies = false",
+    ],
+    "row-level security": [
+        "SET ROLE reader",
+        "SET app.tenant = 'b'",
+        "SELECT tenant FROM items",
+        "RESET app.tenant",
+        "SELECT tenant FROM items",
+        "RESET ROLE",
+    ],
     "a rollback": ["SET work_mem = '6MB'", "BEGIN; SET work_mem = '7MB'; SET app.tenant = 'x'; ROLLBACK"],
-    "a savepoint": ["BEGIN; SET app.tenant = 'kept'; SAVEPOINT s; SET work_mem = '7MB'; ROLLBACK TO s; COMMIT"],
-    "a failed query": ["SET work_mem = '7MB'; SET log_statement = 'all'", "SET work_mem = '8MB'; COMMIT; SELECT 1 / 0"],
+    "a savepoint": [
+        "BEGIN; SET app.tenant = 'kept'; SAVEPOINT s; SET work_mem = '7MB'; ROLLBACK TO s; COMMIT"
+    ],
+    "a failed query": [
+        "SET work_mem = '7MB'; SET log_statement = 'all'",
+        "SET work_mem = '8MB'; COMMIT; SELECT 1 / 0",
+    ],
     "a bound name": [bound("SELECT set_config($1, $2, $3)", "app.tenant", "bound", "false")],
     "comments and quotes": ['/* a */ SET /* b */ SESSION "app"."tenant" -- c\n TO E\'it\\\'s; $$\''],
     "a DO block": ["DO $$ BEGIN SET app.tenant = 'done'; EXECUTE 'SET lock_timeout = 5'; END $$"],
-    "a DO block that catches": ["DO $$ BEGIN SET jit = off; BEGIN SET log_statement = 'all'; EXCEPTION WHEN OTHERS THEN NULL; END; END $$"],
-    "functions": ["SELECT outer_set('plpgsql')", bound("SELECT atomic_set($1)", "atomic"), 'CALL "Odd Name"()'],
-    "a trigger behind a cascade": ["INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1)", "SET app.deep = ''", "DELETE FROM parent"],
+    "a DO block that catches": [
+        "DO $$ BEGIN SET jit = off; BEGIN SET log_statement = 'all'; EXCEPTION WHEN OTHERS THEN NULL; END; END $$"
+    ],
+    "functions": [
+        "SELECT outer_set('plpgsql')",
+        bound("SELECT atomic_set($1)", "atomic"),
+        'CALL "Odd Name"()',
+    ],
+    "a trigger behind a cascade": [
+        "INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1)",
+        "SET app.deep = ''",
+        "DELETE FROM parent",
+    ],
     "a default and a view": ["INSERT INTO defaulted DEFAULT VALUES", "SELECT * FROM setting"],
-    "a new function": ["CREATE OR REPLACE FUNCTION fresh() RETURNS text LANGUAGE sql AS $$ SELECT outer_set('fresh') $$", "SET app.deep = ''", "SELECT fresh()"],
+    "a new function": [
+        "CREATE OR REPLACE FUNCTION fresh() RETURNS text LANGUAGE sql AS $$ SELECT outer_set('fresh') $$",
+        "SET app.deep = ''",
+        "SELECT fresh()",
+    ],
     "pg_settings": ["UPDATE pg_settings SET setting = '2.5' WHERE name = 'random_page_cost'"],
     "another encoding": ["SET app.tenant = 'é'", "SET NAMES 'LATIN1'", "SET client_encoding = 'UTF8'"],
-    "RESET": ["SET lock_timeout = 1; SET app.tenant = 'x'; SET TIME ZONE 3", "RESET lock_timeout", "SET TIME ZONE LOCAL", "BEGIN", "RESET ALL", "COMMIT"],
-    "a RESET that is rolled back": ["SET lock_timeout = 1", "BEGIN; RESET lock_timeout; ROLLBACK", "SET app.tenant TO DEFAULT"],
-    "local forms": ["BEGIN; SET LOCAL work_mem = '9MB'; SELECT pg_advisory_xact_lock(1); CREATE TEMP TABLE t () ON COMMIT DROP; DECLARE c CURSOR FOR SELECT 1; COMMIT"],
-}  # fmt: skip
+    "RESET": [
+        "SET lock_timeout = 1; SET app.tenant = 'x'; SET TIME ZONE 3",
+        "RESET lock_timeout",
+        "SET TIME ZONE LOCAL",
+        "BEGIN",
+        "RESET ALL",
+        "COMMIT",
+    ],
+    "a RESET that is rolled back": [
+        "SET lock_timeout = 1",
+        "BEGIN; RESET lock_timeout; ROLLBACK",
+        "SET app.tenant TO DEFAULT",
+    ],
+    "local forms": [
+        """BEGIN; SET LOCAL work_mem = '9MB'; SELECT pg_advisory_xact_lock(1);
+        CREATE TEMP TABLE t () ON COMMIT DROP; DECLARE c CURSOR FOR SELECT 1; COMMIT"""
+    ],
+}
 BORN = {
     "options": "-c lock_timeout=7s -c app.tenant=born",
     "TimeZone": "America/Lima",
@@ -97,20 +180,56 @@ BORN = {
 
 # What pins, what shows that the state is still there, and what ends the pin.
 PINS = {
-    "a lock": ("SELECT pg_try_advisory_lock(5)", "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'", "SELECT pg_advisory_unlock(5)"),
-    "a lock in a failed query": ("SELECT pg_advisory_lock(5), 1 / (random() * 0)::int", "SELECT pg_advisory_unlock(6)", "SELECT pg_advisory_unlock_all()"),
-    "a lock in a failed DO block": ("DO $$ BEGIN PERFORM * FROM locking; RAISE 'no'; END $$", "SELECT 1", "SELECT pg_advisory_unlock_all()"),
-    "good_job with a job": ("SELECT id FROM items WHERE id = 1 AND pg_try_advisory_lock(hashtext(tenant))", "SELECT 1", "DISCARD ALL"),
-    "a temporary table": ("CREATE TEMP TABLE items (n int)", "INSERT INTO items VALUES (1) RETURNING *", "DROP TABLE items"),
+    "a lock": (
+        "SELECT pg_try_advisory_lock(5)",
+        "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'",
+        "SELECT pg_advisory_unlock(5)",
+    ),
+    "a lock in a failed query": (
+        "SELECT pg_advisory_lock(5), 1 / (random() * 0)::int",
+        "SELECT pg_advisory_unlock(6)",
+        "SELECT pg_advisory_unlock_all()",
+    ),
+    "a lock in a failed DO block": (
+        "DO $$ BEGIN PERFORM * FROM locking; RAISE 'no'; END $$",
+        "SELECT 1",
+        "SELECT pg_advisory_unlock_all()",
+    ),
+    "good_job with a job": (
+        "SELECT id FROM items WHERE id = 1 AND pg_try_advisory_lock(hashtext(tenant))",
+        "SELECT 1",
+        "DISCARD ALL",
+    ),
+    "a temporary table": (
+        "CREATE TEMP TABLE items (n int)",
+        "INSERT INTO items VALUES (1) RETURNING *",
+        "DROP TABLE items",
+    ),
     "SELECT INTO": ("SELECT 1 AS n INTO TEMP kept", "SELECT * FROM kept", "DISCARD TEMP"),
-    "a table made in a function": ("SELECT scratch()", "SELECT * FROM made", "DO $$ BEGIN DROP TABLE made; END $$"),
-    "listeners": ("LISTEN a; LISTEN b", "SELECT pg_listening_channels() ORDER BY 1", "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;"),
-    "a held cursor": ("DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT generate_series(1, 9)", "FETCH 2 FROM c", "CLOSE c"),
+    "a table made in a function": (
+        "SELECT scratch()",
+        "SELECT * FROM made",
+        "DO $$ BEGIN DROP TABLE made; END $$",
+    ),
+    "listeners": (
+        "LISTEN a; LISTEN b",
+        "SELECT pg_listening_channels() ORDER BY 1",
+        "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;",
+    ),
+    "a held cursor": (
+        "DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT generate_series(1, 9)",
+        "FETCH 2 FROM c",
+        "CLOSE c",
+    ),
     "PREPARE": ("PREPARE p(text) AS SELECT $1", "EXECUTE p('x')", "DEALLOCATE p"),
     "a computed name": ("SELECT set_config('app.' || 'tenant', 'c', false)", "SHOW app.tenant", "RESET ALL"),
-    "a long number": ("SET random_page_cost = 1.23456789", "EXPLAIN SELECT * FROM parent WHERE id = 1", "DISCARD ALL"),
+    "a long number": (
+        "SET random_page_cost = 1.23456789",
+        "EXPLAIN SELECT * FROM parent WHERE id = 1",
+        "DISCARD ALL",
+    ),
     "a seed": ("SELECT setseed(0.5)", "SELECT random()", None),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +252,7 @@ def test_settings_and_statements_follow_the_client_and_never_pin(p, steps, start
         found = []
         with Raw.to(p, direct=direct, **startup) as client, Raw.to(p) as stranger:
             untouched = stranger.rows(SETTINGS)
-            for sent in [each for sent in steps for each in (sent, SETTINGS)]:
+            for sent in [each for step in steps for each in (step, SETTINGS)]:
                 replies = client.ask(raw.query(sent) if isinstance(sent, str) else sent)
                 found.append((rows_in(replies), sqlstates(replies), dict(client.reported)))
                 if replies[-1] == ("Z", b"I"):
@@ -224,3 +343,25 @@ def test_a_client_whose_role_cannot_be_replayed_is_disconnected_and_its_statemen
         with pytest.raises(psycopg.Error, match="cannot restore this session's settings: role"):
             client.execute("DELETE FROM items")
     assert p.sql("SELECT count(*) FROM items") == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "follows"),
+    [
+        ("SET SESSION AUTHORIZATION reader", True),
+        ("SELECT set_config('session_authorization', 'reader', false)", True),
+        (
+            """SELECT query_to_xml(
+            'SELECT set_' || 'config(''session_authorization'', ''reader'', false)', true, true, '')""",
+            False,
+        ),
+    ],
+)
+@pytest.mark.usefixtures("p")
+def test_a_superusers_change_of_user_reaches_no_other_client(local, server, sql, follows):
+    admin = local({"pooling": {"maxPoolSize": 1}}, role=server.create_role(options="SUPERUSER"))
+    with Raw.to(admin, application_name="one") as client, Raw.to(admin) as stranger:
+        client.rows(sql)
+        for _ in range(2):
+            assert stranger.rows("SELECT session_user, current_user") == [(admin.role.name,) * 2]
+            assert client.value("SELECT session_user") == "reader" or not follows

@@ -154,6 +154,7 @@ class Conversation:
         self.handover_error = b""
         self.is_replay_at_fault = False
         self.replay = b""
+        self.unlock_and_replay = b""
         self.replay_of: object = None
         self.replay_for: object = None
 

@@ -15,20 +15,16 @@ from poolwarden.protocol import messages
 _FROM_BYTES: Final = "pg_catalog.convert_from({}, pg_catalog.getdatabaseencoding())"
 # This is DISCARD ALL, less what would drop the copies of prepared statements. RESET ALL comes first because it
 # lifts the last client's statement_timeout, and it leaves the role.
-_RESET: Final = (
-    "RESET ALL",
-    "SET SESSION AUTHORIZATION DEFAULT",
-    "RESET ROLE",
-    "CLOSE ALL",
-    "UNLISTEN *",
-    "DISCARD TEMP",
-    "DISCARD SEQUENCES",
-)
+_RESET: Final = ("RESET ALL", "RESET ROLE", "CLOSE ALL", "UNLISTEN *", "DISCARD TEMP", "DISCARD SEQUENCES")
+_RESET_USER: Final = "SET SESSION AUTHORIZATION DEFAULT"
 _UNLOCK: Final = "SELECT pg_catalog.pg_advisory_unlock_all()"
+# Nearly every client names itself, and one SELECT costs the server about half as much as two.
+_UNLOCK_AND_NAME: Final = f"{_UNLOCK}, pg_catalog.set_config('application_name', $1, false)"
 # Values are kept in the server's encoding, so that they do not depend on client_encoding.
 _SET: Final = f"SELECT pg_catalog.set_config({_FROM_BYTES.format('$1')}, {_FROM_BYTES.format('$2')}, false)"
 _OWN: Final = {
-    sql: PREFIX + b"own%d" % number for number, sql in enumerate(("BEGIN", "COMMIT", *_RESET, _UNLOCK, _SET))
+    sql: PREFIX + b"own%d" % number
+    for number, sql in enumerate(("BEGIN", "COMMIT", *_RESET, _RESET_USER, _UNLOCK, _UNLOCK_AND_NAME, _SET))
 }
 OWN_NAMES: Final = list(_OWN.values())
 
@@ -37,9 +33,11 @@ _PREPARE_OWN: Final = b"".join(
 )
 _BEGIN: Final = messages.run(_OWN["BEGIN"])
 _COMMIT: Final = messages.run(_OWN["COMMIT"])
-_CLOSE_UNNAMED: Final = messages.close(b"")
-_RESET_BUT_LOCKS: Final = b"".join([messages.run(_OWN[sql]) for sql in _RESET])
-_RESET_WITH_LOCKS: Final = _RESET_BUT_LOCKS + messages.run(_OWN[_UNLOCK])
+_RESETS: Final = [messages.run(_OWN[sql]) for sql in _RESET]
+_RESETTING: Final = b"".join([messages.close(b""), *_RESETS])
+_RESETTING_WITH_USER: Final = b"".join(
+    [messages.close(b""), _RESETS[0], messages.run(_OWN[_RESET_USER]), *_RESETS[1:]]
+)
 # Some settings need the login's rights, and a timeout should not apply to the replay itself.
 _LAST: Final = (*ROLE_SETTINGS, "transaction_timeout", "statement_timeout")
 _RESTORE_NAME: Final = PREFIX + b"restore"
@@ -64,12 +62,23 @@ def _setting_all(conversation: Conversation, backend: BackendState, settings: Se
     )
 
 
-def _replay(conversation: Conversation, backend: BackendState) -> bytes:
+def _unlocking_and_setting_all(
+    conversation: Conversation, backend: BackendState, settings: Settings
+) -> bytes:
+    client_name = settings.get("application_name", b"")
+    if not client_name or not client_name.isascii():
+        return messages.run(_OWN[_UNLOCK]) + _setting_all(conversation, backend, settings)
+    others = {name: value for name, value in settings.items() if name != "application_name"}
+    return messages.run(_OWN[_UNLOCK_AND_NAME], (client_name,)) + _setting_all(conversation, backend, others)
+
+
+def _replay(conversation: Conversation, backend: BackendState, unlocks: bool = False) -> bytes:
     settings = conversation.state.settings
     if conversation.replay_of is not settings or conversation.replay_for is not backend.defaults:
         conversation.replay = _setting_all(conversation, backend, settings)
+        conversation.unlock_and_replay = _unlocking_and_setting_all(conversation, backend, settings)
         conversation.replay_of, conversation.replay_for = settings, backend.defaults
-    return conversation.replay
+    return conversation.unlock_and_replay if unlocks else conversation.replay
 
 
 def _replay_after_reset(conversation: Conversation, backend: BackendState) -> bytes:
@@ -105,11 +114,13 @@ def attach(conversation: Conversation, backend: BackendState) -> None:
     if not is_used:
         work = _replay(conversation, backend)
     elif common.is_isolated or common.watchlist.reads_sequences or backend.settings != state.settings:
-        reset = _RESET_WITH_LOCKS if common.may_unlock else _RESET_BUT_LOCKS
-        work, reset_tags = (
-            _CLOSE_UNNAMED + reset + _replay(conversation, backend),
-            len(_RESET) + common.may_unlock,
+        # The server reports each change of user, wherever it was made.
+        is_other_user = backend.reported.get(b"session_authorization") != backend.defaults.get(
+            b"session_authorization", b""
         )
+        work = _RESETTING_WITH_USER if is_other_user else _RESETTING
+        work += _replay(conversation, backend, common.may_unlock)
+        reset_tags = len(_RESET) + is_other_user + common.may_unlock
     else:
         work = b""
         backend.copies.surplus.append(b"")
