@@ -87,6 +87,8 @@ class Baseline:
             volumes=[{"name": "config", "configMap": {"name": self.name}}],
             image=os.environ["LAB_BASELINE_IMAGE"],
             command=["sh", "-c", f"ulimit -n $(ulimit -Hn); exec pgbouncer {_FOLDER}/pgbouncer.ini"],
+            # The same claim on the CPU as ours.
+            resources={"requests": {"cpu": "75m"}},
             volumeMounts=[{"name": "config", "mountPath": _FOLDER}],
         )
         service = {"selector": labels, "ports": [{"port": 6432}]}

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterator
 
-from benchmarks.baselines import QUIET, Baseline, stage
+from benchmarks.baselines import Baseline, stage
 from benchmarks.figures import Figure, race
-from benchmarks.tools import timed
+from benchmarks.tools import SECONDS, timed
 from tests.harness.flood import Census, Flood
 from tests.harness.pooler import Pooler
 from tests.harness.wait import wait_for
@@ -22,8 +22,8 @@ def _hot_rate(ours: Pooler, host: str, databases: list[str]) -> float:
     for database in databases:
         ours.sql("SELECT 1", host=host, dbname=database)
     with Flood([ours.dsn(host=host, dbname=databases[0])] * CLIENTS, QUERY) as flood:
-        time.sleep(6)
-        return flood.rate(3)
+        time.sleep(3)
+        return flood.rate(SECONDS)
 
 
 def _shifts(ours: Pooler, databases: list[str], pods: list[str]) -> Iterator[tuple[float, float]]:
@@ -49,9 +49,7 @@ def run() -> Iterator[Figure]:
         databases = [postgres.create_database() for _ in range(POOLS)]
         sizes = {"even static split": CEILING // POOLS, "one pool with the whole ceiling": CEILING}
         hosts = {"ours": ours.host} | {
-            name: Baseline(ours, f"size-{size}", QUIET | {"default_pool_size": size}, server_tls=True)
-            .wait_ready()
-            .host
+            name: Baseline(ours, f"size-{size}", {"default_pool_size": size}).wait_ready().host
             for name, size in sizes.items()
         }
         samples = race(hosts, lambda host: _hot_rate(ours, host, databases), ROUNDS)

@@ -2,5 +2,5 @@
 ARG BASE=debian:13-slim
 FROM ${BASE} AS baseline
 ARG DEBIAN_FRONTEND=noninteractive
-RUN apt-get update && apt-get install -y --no-install-recommends pgbouncer && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates pgbouncer && rm -rf /var/lib/apt/lists/*
 USER 10001

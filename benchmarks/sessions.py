@@ -1,6 +1,7 @@
 """What session state costs, and what it gains over a pooler that must use session mode to be right."""
 
 import asyncio
+import functools
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -10,12 +11,15 @@ import uvloop
 
 from benchmarks.baselines import Baseline, contestants, stage
 from benchmarks.figures import OURS, ROUNDS, Figure, race, rate
+from benchmarks.queries import SELECT_ONLY
 from benchmarks.tools import SECONDS, pgbench
 from tests.harness.pooler import Pooler
 from tests.harness.prometheus import Scrape
 
 TENANTS, CONNECTIONS, PAUSE = 200, 20, 0.1
 SESSION_MODE = "PgBouncer in session mode"
+# It follows no state and never hands a connection over.
+OUR_SESSION_MODE = "our session mode"
 READ = "\\set aid random(1, 1000000)\nSELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
 # Each has a script with the statement that makes state, and one where a plain statement stands in its place.
 COSTS = {
@@ -82,8 +86,8 @@ def run() -> Iterator[Figure]:
     with stage() as (ns, postgres):
         ours = Pooler(ns, postgres, {"pooling": {"maxPoolSize": CONNECTIONS}}).wait_ready()
         for n in range(TENANTS):
-            tenant = f"CREATE ROLE tenant{n} ROLE {ours.role.name}; CREATE SCHEMA AUTHORIZATION tenant{n} CREATE VIEW own AS SELECT {n} AS n"
-            postgres.sql(tenant, dbname=ours.dbname)
+            schema = f"CREATE SCHEMA AUTHORIZATION tenant{n} CREATE VIEW own AS SELECT {n} AS n"
+            postgres.sql(f"CREATE ROLE tenant{n} ROLE {ours.role.name}; {schema}", dbname=ours.dbname)
         sessions = Baseline(ours, "sessions", {"pool_mode": "session", "default_pool_size": CONNECTIONS})
         urls = contestants(ours, {SESSION_MODE: sessions})
         pinned = []
@@ -97,6 +101,10 @@ def run() -> Iterator[Figure]:
         yield rate(f"{TENANTS} tenants on {CONNECTIONS} connections", race(urls, measure), SESSION_MODE, 5)
         yield Figure("The same: clients that were pinned", [sum(sample.value for sample in pinned)], "", 0)
         subprocess.run(["pgbench", "-iq", "-s", "10", urls[OURS]], check=True, capture_output=True)
+        ours.change({"databases": [{"name": "kept", "database": ours.dbname, "poolMode": "session"}]})
+        modes = {OURS: urls[OURS], OUR_SESSION_MODE: urls[OURS].replace(ours.dbname, "kept")}
+        plain = race(modes, functools.partial(pgbench, options=SELECT_ONLY), rounds=5)
+        yield rate("Plain queries, 8 clients", plain, OUR_SESSION_MODE, 0.97)
         both = {OURS: urls[OURS], "directly": ours.dsn(host=postgres.host, port=postgres.port)}
         for work, scripts in COSTS.items():
             yield _cost(work, both, *scripts)

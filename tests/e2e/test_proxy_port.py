@@ -88,3 +88,8 @@ def test_revoked_rbac_stops_certificates_at_once_and_token_logins_soon(orders, w
         REMEMBER_SECONDS + 5,
         interval=1,
     )
+
+
+def test_a_client_without_tls_is_sent_to_6432(orders):
+    with pytest.raises(psycopg.OperationalError, match="Connect directly on port 6432"):
+        orders.connect(host=connector.proxy_host(orders), port=PROXY_PORT, sslmode="disable")

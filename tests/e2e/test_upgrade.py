@@ -93,7 +93,7 @@ def test_an_upgrade_cuts_no_transaction_and_keeps_the_budget_and_all_that_was_st
         for load in (load for pair in loads for load in pair):
             load.advance()
 
-    for p, pair in zip(both, loads, strict=True):
+    for pair in loads:
         assert [each for load in pair for each in load.failures if each.when != "before"] == []
         assert [each for load in pair for each in load.errors("short", "pinged")] == []
         assert pair[0].rows() == dict.fromkeys(pair[0].acknowledged | pair[1].acknowledged, 1)

@@ -40,8 +40,8 @@ def login(data):
 def sql(data):
     text = hints.lowered(data)
     hints.opening(text)
-    for found in (hints.of_calls(data, text), hints.of_sets(text), hints.of_code(data)):
-        found = hints.with_values(found, [data, None]) if found.calls else found
+    for seen in (hints.of_calls(data, text), hints.of_sets(text), hints.of_code(data)):
+        found = hints.with_values(seen, [data, None]) if seen.calls else seen
         # These names go into the pooler's own SQL.
         assert not any(mark in name for name in found.names for mark in "'\\\0")
 
@@ -117,15 +117,40 @@ def rows(data):
 
 SEEDS = {
     first_packet: [b"user\0app\0database\0shop\0options\0-c a=b\\ c --d=e\0replication\0on\0_pq_.x\0\0\0"],
-    login: [b"n,,n=,r=abc|c=biws,NONCE,p=" + b"A" * 43 + b"=", b"SCRAM-SHA-256$4096:c2FsdA==$" + b":".join([b"A" * 43 + b"="] * 2)],
+    login: [
+        b"n,,n=,r=abc|c=biws,NONCE,p=" + b"A" * 43 + b"=",
+        b"SCRAM-SHA-256$4096:c2FsdA==$" + b":".join([b"A" * 43 + b"="] * 2),
+    ],
     sql: [
-        b"SET SESSION \"app\".tenant TO DEFAULT; /* x */ RESET ALL; DEALLOCATE PREPARE \"a\"\"b\"",
+        b'SET SESSION "app".tenant TO DEFAULT; /* x */ RESET ALL; DEALLOCATE PREPARE "a""b"',
         b"DO $$ BEGIN EXECUTE 'SET x' || y; PERFORM set_config($1, f('a', e'\\''), $2); CREATE TEMP TABLE t (); END $$",
     ],
     relay: [
-        b"\0\1\xf5|" + raw.parse("SELECT set_config($1, 'a', false)", "a") + raw.bind("a", ["x.y"]) + raw.execute() + raw.SYNC,
-        b"\5\5\5|" + raw.parse("", "a") + raw.describe("a") + raw.SYNC + raw.query("DEALLOCATE a") + raw.close("a") + raw.SYNC,
-        b"\1\2|" + raw.run("SET a = 1") + raw.FLUSH + raw.copy_data("x") + raw.function_call(1) + raw.SYNC + raw.bind(),
+        b"\0\1\xf5|"
+        + raw.parse("SELECT set_config($1, 'a', false)", "a")
+        + raw.bind("a", ["x.y"])
+        + raw.execute()
+        + raw.SYNC,
+        b"\5\5\5|"
+        + raw.parse("", "a")
+        + raw.describe("a")
+        + raw.SYNC
+        + raw.query("DEALLOCATE a")
+        + raw.close("a")
+        + raw.SYNC,
+        b"\1\2|"
+        + raw.run("SET a = 1")
+        + raw.FLUSH
+        + raw.copy_data("x")
+        + raw.function_call(1)
+        + raw.SYNC
+        + raw.bind(),
     ],
-    rows: [message(b"T", b"\0\0") + message(b"D", b"\0\0") + message(b"S", b"a\0b\0") + message(b"C", b"SET\0") + message(b"Z", b"I")],
-}  # fmt: skip
+    rows: [
+        message(b"T", b"\0\0")
+        + message(b"D", b"\0\0")
+        + message(b"S", b"a\0b\0")
+        + message(b"C", b"SET\0")
+        + message(b"Z", b"I")
+    ],
+}

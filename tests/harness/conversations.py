@@ -266,6 +266,7 @@ def assert_alike(scripts, direct, pooled):
                 pairs = enumerate(zip([*theirs, None], [*ours, None], strict=False))
                 at, first = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
                 raise AssertionError(
-                    f"{script.schema}, round {index}, reply {at}:\n{story}\ndirect {raw.kinds(r[:2] for r in theirs)}: {first[0]!s:.700}"
+                    f"{script.schema}, round {index}, reply {at}:\n{story}"
+                    f"\ndirect {raw.kinds(r[:2] for r in theirs)}: {first[0]!s:.700}"
                     f"\npooled {raw.kinds(r[:2] for r in ours)}: {first[1]!s:.700}"
                 )

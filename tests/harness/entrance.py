@@ -29,7 +29,8 @@ class Entrance:
             params["sslrootcert"] = self.ca_file()
         login = f"{quote(name, safe='')}:{quote(known if password is None else password, safe='')}"
         path = quote(dbname or self.dbname, safe="")
-        return f"postgresql://{login}@{host or self.host}:{port or self.port}/{path}?{urlencode(params, quote_via=quote)}"
+        query = urlencode(params, quote_via=quote)
+        return f"postgresql://{login}@{host or self.host}:{port or self.port}/{path}?{query}"
 
     def connect(self, *args, autocommit=True, **params):
         """A psycopg connection. Takes what `dsn` takes."""

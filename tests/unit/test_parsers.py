@@ -22,7 +22,8 @@ def test_changed_samples_are_taken_or_refused(target):
 
 @pytest.mark.parametrize(
     "piece",
-    [" ", "/*", "/* ", "--", "'", '"', "e'", "set ", "set/*", "set_config(", "set_config('", "; ", "$", "create ", "execute ", "update ", "1",
+    [" ", "/*", "/* ", "--", "'", '"', "e'", "set ", "set/*", "set_config(", "set_config('", "; ", "$",
+     "create ", "execute ", "update ", "1",
      ";--", "set--", "create--\n", "set--\n", "e'\\'", 'execute "', "set a.", "set a=1"],
 )  # fmt: skip
 def test_reading_a_text_takes_time_in_proportion_to_its_length(piece):

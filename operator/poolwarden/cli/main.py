@@ -20,7 +20,8 @@ from poolwarden.cli.commands import (
     why,
 )
 from poolwarden.cli.errors import Failure
-from poolwarden.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, Output
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, Output
 
 # Plain help: drawing it with rich would double the time that it takes.
 app = typer.Typer(

@@ -2,18 +2,13 @@
 
 import re
 from contextlib import suppress
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from poolwarden.cli.errors import Failure
+from poolwarden.cli.formats import Format
 from poolwarden.cli.target import Target
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 def _object_name(given: str | None) -> str | None:

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from poolwarden.cli.options import Format
+from poolwarden.cli.formats import Format
 
 # A pipe gets whole lines, for grep.
 _UNWRAPPED = 10_000

@@ -21,7 +21,8 @@ async def main():
         worker = asyncio.create_task(
             app.run_worker_async(fetch_job_polling_interval=3600, install_signal_handlers=False)
         )
-        listening = "SELECT count(*) AS n FROM pg_stat_activity WHERE datname = current_database() AND query ~ 'LISTEN|listening_channels' AND pid <> pg_backend_pid()"
+        listening = """SELECT count(*) AS n FROM pg_stat_activity WHERE datname = current_database()
+            AND query ~ 'LISTEN|listening_channels' AND pid <> pg_backend_pid()"""
         while not (await connector.execute_query_one_async(listening))["n"]:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         found = []

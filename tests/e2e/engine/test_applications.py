@@ -113,7 +113,8 @@ def test_pg_dump_and_pg_restore(url, pooler, server, tmp_path):
     )
     schema = """
         CREATE TYPE mood AS ENUM ('fine'); CREATE TABLE t (id serial PRIMARY KEY, m mood, x float8);
-        CREATE FUNCTION f() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM t'; CREATE VIEW v AS SELECT *, f() FROM t;
+        CREATE FUNCTION f() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM t';
+        CREATE VIEW v AS SELECT *, f() FROM t;
         INSERT INTO t (m, x) SELECT 'fine', 1 / n::float8 FROM generate_series(1, 1000) n;
         SELECT lo_from_bytea(4242, 'large');
     """

@@ -62,7 +62,8 @@ def test_a_pinned_client_whose_backend_is_lost_is_disconnected_and_another_moves
     with p.connect() as pinned, p.connect() as free:
         pinned.execute("SELECT pg_advisory_lock(1)")
         free.execute("SET work_mem = '7MB'")
-        asked = "SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND state = 'idle' AND query ~ 'work_mem'', true'"
+        asked = """SELECT count(*) FROM pg_stat_activity
+            WHERE datname = %s AND state = 'idle' AND query ~ 'work_mem'', true'"""
         wait_for(lambda: server.sql(asked, [p.dbname]) == [(1,)])
         server.sql(
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [p.dbname]

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import resource
 import socket
 import struct
 import subprocess
@@ -218,6 +219,8 @@ def test_garbage_leaves_the_engine_serving_and_forges_no_log_line(shared):
 
 def test_only_so_many_handshakes_are_under_way_and_the_next_waits(local):
     p = local()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with contextlib.ExitStack() as stack:
         stalled = [
             stack.enter_context(socket.create_connection((p.host, p.port))) for _ in range(MAX_HANDSHAKES)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from poolwarden.cli.options import Format, Namespace, Output, Vcpus
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import Namespace, Output, Vcpus
 
 
 def import_(

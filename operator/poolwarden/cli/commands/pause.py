@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from poolwarden.cli.options import Context, Format, Kubeconfig, Name, Namespace, Output, Timeout, parse_time
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import Context, Kubeconfig, Name, Namespace, Output, Timeout, parse_time
 from poolwarden.cli.target import Target
 
 

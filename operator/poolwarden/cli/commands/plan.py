@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from poolwarden.cli.errors import BAD_NEWS
-from poolwarden.cli.options import Format, Namespace, Output, Vcpus
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import Namespace, Output, Vcpus
 
 
 def _number(text: str, least: int = 1) -> Any:

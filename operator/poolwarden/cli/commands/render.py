@@ -1,6 +1,7 @@
 """`poolwarden render`."""
 
-from poolwarden.cli.options import File, Format, Namespace, Output, Vcpus
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import File, Namespace, Output, Vcpus
 
 
 def render(

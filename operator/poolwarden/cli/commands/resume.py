@@ -1,6 +1,7 @@
 """`poolwarden resume`."""
 
-from poolwarden.cli.options import Context, Format, Kubeconfig, Name, Namespace, Output, Timeout
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import Context, Kubeconfig, Name, Namespace, Output, Timeout
 from poolwarden.cli.target import Target
 
 

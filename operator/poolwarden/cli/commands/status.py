@@ -1,6 +1,7 @@
 """`poolwarden status`."""
 
-from poolwarden.cli.options import AllNamespaces, Context, Format, Kubeconfig, Namespace, OptionalName, Output
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, OptionalName, Output
 from poolwarden.cli.target import Target
 
 

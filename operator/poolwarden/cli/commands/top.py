@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from poolwarden.cli.options import Context, Format, Kubeconfig, Name, Namespace, Output
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import Context, Kubeconfig, Name, Namespace, Output
 from poolwarden.cli.target import Target
 
 _REFRESH_EVERY = 2

@@ -3,7 +3,8 @@
 import typer
 
 from poolwarden.cli.errors import BAD_NEWS
-from poolwarden.cli.options import Context, Format, Kubeconfig, Name, Namespace, Output
+from poolwarden.cli.formats import Format
+from poolwarden.cli.options import Context, Kubeconfig, Name, Namespace, Output
 from poolwarden.cli.target import Target
 
 
