@@ -2,7 +2,8 @@
 
 from poolwarden.contract.message import Message, Server
 
-# The operator assigns the peer ids below these.
+# A peer id is the top of the process id that clients are told. From 32 on, no real process has such an id.
+GRANTED_PEER_IDS = range(32, 8192)
 UNGRANTED_PEER_IDS = range(8192, 16384)
 
 

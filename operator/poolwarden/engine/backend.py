@@ -25,7 +25,7 @@ class Backend:
         self.wire = wire
         self.pid = pid
         self.send_cancel = send_cancel
-        self.state = BackendState(defaults)
+        self.state = BackendState(defaults, pid)
         # The cancel requests on their way. It stays with its client until the server has acted on them.
         self.cancels = 0
         # Whether its last client has gone and has left state that nobody has seen, if any.
@@ -52,7 +52,7 @@ class Backend:
         if not replies.endswith(messages.READY_MESSAGE):
             return None if len(replies) < 65536 else False
         self.is_cleaning, self._cleaning_replies = False, b""
-        state = BackendState(self.state.defaults)
+        state = BackendState(self.state.defaults, self.pid)
         state.reported = dict(self.state.reported)
         at, has_succeeded = 0, False
         while at < len(replies):

@@ -160,6 +160,15 @@ class Pools:
                 unused.append(entry)
         if unused:
             self._forget(unused)
+        self._empty_unused_databases()
+
+    def _empty_unused_databases(self) -> None:
+        """DROP DATABASE waits 5 s for other connections to go (CountOtherDBBackends in PostgreSQL's procarray.c)."""
+        for (quota, _), watchlist in self._watchlists.items():
+            if watchlist.needs_empty_database:
+                watchlist.needs_empty_database = False
+                slots = self._servers.by_quota[quota].share.slots
+                self._scheduler.expire(slot for slot in slots if not self.by_pool[slot.pool].clients)
 
     def _forget(self, unused: list[UserPool]) -> None:
         for entry in unused:

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from poolwarden.contract.bundle import Bundle, LoginKind
-from poolwarden.contract.grant import Grant
+from poolwarden.contract.grant import UNGRANTED_PEER_IDS, Grant
 from poolwarden.contract.quotas import user_clients_quota
 from poolwarden.engine import silence
 from poolwarden.engine.client import Client
@@ -61,7 +61,7 @@ class Roster:
         self.by_key: dict[bytes, Member] = {}
         self.by_user: Counter[str] = Counter()
         self.count = 0
-        self.peer_id = 0
+        self.peer_id = UNGRANTED_PEER_IDS.start
         self.refused_total = 0
         # When the pod began to close its clients, if it is stopping.
         self.closing_since: float | None = None

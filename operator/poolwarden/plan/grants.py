@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from poolwarden.contract.bundle import Bundle
-from poolwarden.contract.grant import UNGRANTED_PEER_IDS, Grant, Peer
+from poolwarden.contract.grant import GRANTED_PEER_IDS, Grant, Peer
 from poolwarden.contract.message import Server
 from poolwarden.contract.names import LONGEST_PAUSE, PAUSE_ANNOTATION, RECONNECT_ANNOTATION, STANDING_KEY
 from poolwarden.plan.budget import Claim, Quota, divide, standing_share
@@ -81,7 +81,7 @@ def _peer_ids(pods: list[Pod]) -> dict[str, int]:
         for pod in pods
     }
     for name in [name for name, taken in ids.items() if not taken]:
-        candidates = (1 + n % (UNGRANTED_PEER_IDS.start - 1) for n in count(zlib.crc32(name.encode())))
+        candidates = (GRANTED_PEER_IDS[n % len(GRANTED_PEER_IDS)] for n in count(zlib.crc32(name.encode())))
         ids[name] = next(n for n in candidates if n not in ids.values())
     return ids
 

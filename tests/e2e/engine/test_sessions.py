@@ -365,3 +365,41 @@ def test_a_superusers_change_of_user_reaches_no_other_client(local, server, sql,
         for _ in range(2):
             assert stranger.rows("SELECT session_user, current_user") == [(admin.role.name,) * 2]
             assert client.value("SELECT session_user") == "reader" or not follows
+
+
+def test_a_listener_knows_its_own_notifications_by_the_process_id_that_its_driver_reports(local):
+    p = local()
+    with p.connect() as listener, p.connect() as other:
+        listener.execute("LISTEN jobs")
+        other.execute("NOTIFY jobs, 'theirs'")
+        listener.execute("NOTIFY jobs, 'own'")
+        heard = listener.notifies(timeout=20, stop_after=2)
+        assert {each.payload: each.pid == listener.info.backend_pid for each in heard} == {
+            "theirs": False,
+            "own": True,
+        }
+
+
+def test_a_database_whose_clients_have_gone_can_be_copied_and_dropped(local, server):
+    p = local(role=server.create_role(options="CREATEDB"))
+    p.sql("CREATE DATABASE for_tests")
+    for statement in ("CREATE DATABASE a_copy TEMPLATE for_tests", "DROP DATABASE for_tests"):
+        p.sql("SELECT 1", dbname="for_tests")
+        p.sql(statement)
+    assert server.sql("SELECT datname FROM pg_database WHERE datname IN ('for_tests', 'a_copy')") == [
+        ("a_copy",)
+    ]
+
+
+@pytest.mark.parametrize("name", ["", "outer"])
+def test_a_prepared_execute_has_the_columns_of_the_statement_that_it_names(p, name):
+    def seen(*, direct):
+        with Raw.to(p, direct=direct) as client:
+            client.ask(raw.parse("SELECT 1 AS one", "named"), SYNC)
+            steps = [raw.parse("EXECUTE named", name) + raw.describe(name), raw.bind(name) + raw.execute()]
+            return [
+                (client.ask(step, SYNC), p.sql("SELECT 1"))
+                for step in [*steps, raw.describe(name), *steps[1:]]
+            ]
+
+    assert seen(direct=False) == seen(direct=True)

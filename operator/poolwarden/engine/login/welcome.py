@@ -53,6 +53,7 @@ def _join(engine: Engine, arrival: Arrival, entry: UserPool, settings: dict[byte
     key = roster.new_key(startup.version)
     named = {name.decode("latin-1"): value for name, value in settings.items()}
     conversation = Conversation(entry.common, named, entry.mode == "session", startup.is_replication)
+    conversation.pid = int.from_bytes(key[:4])
     client = Client(
         arrival.stream.wire, engine.dispatcher, entry.pool, conversation, partial(roster.remove, key)
     )

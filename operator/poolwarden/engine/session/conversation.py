@@ -91,7 +91,8 @@ class Common:
 class BackendState:
     """What is known of the session on a server connection."""
 
-    def __init__(self, defaults: Reported) -> None:
+    def __init__(self, defaults: Reported, pid: int = 0) -> None:
+        self.pid = pid
         self.pending: deque[Request] = deque()
         self.copies = Copies()
         # The server's ParameterStatus values at login and now. A dict is replaced and never changed.
@@ -120,6 +121,8 @@ class Conversation:
         self.state = SessionState(startup)
         self.backend: BackendState | None = None
         self.visit: object = None
+        # The process id that the client was told at login.
+        self.pid = 0
 
         # From the client: what has not been forwarded, and how long that must grow before it can be.
         self.unsent = b""
@@ -215,6 +218,8 @@ class Conversation:
         """A statement with these hints is about to run."""
         if hints.flags & hinting.READS_SEQUENCE:
             self.common.watchlist.reads_sequences = True
+        if hints.flags & hinting.NEEDS_EMPTY_DATABASE:
+            self.common.watchlist.needs_empty_database = True
         if hints.flags & hinting.MOVES_SEQUENCE:
             self.has_moved_sequence = True
         if hints.flags & (hinting.LIBRARY | hinting.DEALLOCATES) and self.backend is not None:

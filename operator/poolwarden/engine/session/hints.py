@@ -32,6 +32,8 @@ LISTS_STATEMENTS: Final = 1 << 12
 DEALLOCATES: Final = 1 << 13
 UNLOCKS: Final = 1 << 14
 CALLS_SET_CONFIG: Final = 1 << 15
+# DROP DATABASE, a rename, or a copy of a template.
+NEEDS_EMPTY_DATABASE: Final = 1 << 16
 
 # How a statement begins. The relay needs the text of a utility statement when its tag comes. It sends nothing
 # after a barrier until that is done, and after a COPY not even a Sync.
@@ -93,6 +95,7 @@ _CALLS: Final = (
     (CALLS_SET_CONFIG, _SET_CONFIG),
     (READS_SEQUENCE | MOVES_SEQUENCE, re.compile("currval|lastval")),
     (MOVES_SEQUENCE, re.compile("nextval|setval")),
+    (NEEDS_EMPTY_DATABASE, re.compile(rf"\b(?:drop|create|alter)\b{_GAP}database\b", re.DOTALL)),
     (LISTS_STATEMENTS, re.compile("pg_prepared_statements")),
 )
 _STATEMENT_NAME: Final = re.compile(
@@ -231,6 +234,7 @@ def _has_a_word(text: str) -> bool:
         or "advisory_" in text
         or ("val" in text and ("tval" in text or "currval" in text))
         or "dblink_" in text
+        or "database" in text
         or "execute" in text
         or "prepare" in text
         or "deallocate" in text

@@ -8,10 +8,10 @@ is used only if its columns are still the same.
 import re
 from typing import Final
 
-from poolwarden.engine.session import handover
+from poolwarden.engine.session import exposure
 from poolwarden.engine.session import hints as hinting
-from poolwarden.engine.session.conversation import BackendState, Conversation, Question, Request
-from poolwarden.engine.session.hints import Hints
+from poolwarden.engine.session.conversation import BackendState, Conversation, Request
+from poolwarden.engine.session.exposure import close_surplus, read_hints
 from poolwarden.engine.session.statements import (
     MIB,
     MOST_FOR_A_CLIENT,
@@ -75,21 +75,6 @@ def fail(conversation: Conversation, error: bytes) -> None:
     conversation.expect(request, messages.describe(_NOTHING))
 
 
-def close_surplus(conversation: Conversation, backend: BackendState) -> None:
-    for name in backend.copies.surplus:
-        conversation.expect(_request(CLOSE, None, b"", name, True), messages.close(name))
-    backend.copies.surplus = []
-
-
-def read_hints(conversation: Conversation, statement: Statement) -> Hints:
-    watchlist = conversation.common.watchlist
-    if statement.hints_version != watchlist.version:
-        text = hinting.lowered(statement.sql)
-        statement.hints, statement.opening = watchlist.hints(statement.sql, text), hinting.opening(text)
-        statement.hints_version = watchlist.version
-    return statement.hints
-
-
 def _must_wait(conversation: Conversation) -> bool:
     return conversation.is_in_doubt and conversation.block()
 
@@ -99,6 +84,7 @@ def _send_copy(
 ) -> None:
     """Parses and describes. `data` is the client's own Parse from its name's end on, or empty for a replay."""
     copy_name, earlier_key = b"", statement.key
+    exposure.expose_executed(conversation, backend, statement)
     if name:
         copy_name = statement.key = backend.copies.add(len(statement.sql), conversation.common.most_copies)
         close_surplus(conversation, backend)
@@ -300,7 +286,7 @@ def bind(conversation: Conversation, backend: BackendState, data: bytes, size: i
         if hints.flags & (hinting.NAMES_STATEMENTS | hinting.LISTS_STATEMENTS):
             if _must_wait(conversation):
                 return False
-            expose(conversation, backend, hints, name)
+            exposure.expose(conversation, backend, hints, name)
         copy_name = _locate(conversation, backend, statement, name)
         if copy_name is None:
             conversation.is_discarding = not conversation.is_blocked and len(data) < size
@@ -363,6 +349,7 @@ def describe(conversation: Conversation, backend: BackendState, data: bytes) -> 
         fail(conversation, message(b"t", statement.types) + _STALE)
         return True
     elif statement is not None:
+        exposure.expose_executed(conversation, backend, statement)
         copy_name = _locate(conversation, backend, statement, name)
         if copy_name is None:
             return not conversation.is_blocked
@@ -392,37 +379,3 @@ def close(conversation: Conversation, backend: BackendState, data: bytes) -> boo
             conversation.state.suspected.flags |= hinting.PREPARED
     conversation.expect(request, data)
     return True
-
-
-def expose(conversation: Conversation, backend: BackendState, hints: Hints, bound: bytes = b"") -> None:
-    """For SQL that names or lists the client's statements, makes them under their own names for that moment."""
-    conversation.deallocating = [name for verb, name in hints.statements if verb == "deallocate"]
-    if conversation.is_session:
-        return
-    named = conversation.statements.named
-    # DEALLOCATE and PREPARE need only the name to be taken.
-    texts = {name: b"" for _, name in hints.statements if name in named}
-    if bound in texts:
-        texts[bound] = named[bound].sql
-    if conversation.status != messages.FAILED:
-        texts |= {
-            name: named[name].sql for verb, name in hints.statements if verb == "execute" and name in named
-        }
-        if hints.flags & hinting.LISTS_STATEMENTS:
-            texts = {name: statement.sql for name, statement in named.items()}
-            backend.copies.drop_all()
-            handover.drop_own_statements(backend)
-            close_surplus(conversation, backend)
-    is_apart = conversation.status == messages.IDLE and not conversation.is_batch_open
-    for name in conversation.exposed:
-        texts.pop(name, None)
-    for name, sql in texts.items():
-        conversation.exposed.append(name)
-        data = messages.parse(name, sql, named[name].types if sql else b"\0\0")
-        if sql:
-            conversation.notice(read_hints(conversation, named[name]), sql)
-        if is_apart and conversation.unconfirmed is None:
-            # In a transaction of its own, a statement that no longer parses fails nothing of the client's.
-            conversation.expect(Question(0), data + messages.SYNC_MESSAGE)
-        else:
-            conversation.expect(Request(PARSE, True), data)

@@ -170,17 +170,26 @@ def _rare_reply(
     if kind == PARAMETER_STATUS:
         _note_parameter(backend, body)
         return b""
+    if kind == NOTIFICATION:
+        return _notification(conversation, backend, body) if is_whole else None
     if kind == COPY_IN or kind == COPY_BOTH:
         if len(backend.pending) != 1:
             raise Malformed("a COPY began where the pooler could not foresee it")
         conversation.is_copying, conversation.is_blocked, conversation.is_at_barrier = True, False, False
-    elif head.is_own and kind != NOTIFICATION:
+    elif head.is_own:
         if kind == PARAMETER_DESCRIPTION and head.statement is not None:
             head.statement.types = body
         # The notices of the client's own Parse are its own.
         is_clients = head.kind == PARSE and len(backend.pending) > 1 and len(backend.pending[1].answer) > 0
         return None if is_clients else b""
     return None
+
+
+def _notification(conversation: Conversation, backend: BackendState, body: bytes) -> bytes | None:
+    """A listener knows its own notifications by the process id that it was told at login."""
+    if int.from_bytes(body[:4], "big") != backend.pid:
+        return None
+    return messages.message(b"A", conversation.pid.to_bytes(4, "big") + body[4:])
 
 
 def _note_parameter(backend: BackendState, body: bytes) -> None:
@@ -247,7 +256,8 @@ def _own_reply(
         return _own_error(conversation, backend, head, data[at:stop])
     elif kind == NOTIFICATION:
         # Behind a reset this is one that the last client listened for.
-        return b"" if conversation.unconfirmed is not None else None
+        if conversation.unconfirmed is None:
+            return _notification(conversation, backend, data[at:stop]) if stop <= len(data) else None
     elif isinstance(head, Question):
         if kind == DATA_ROW and stop > len(data):
             head.error = b"C54000\0"

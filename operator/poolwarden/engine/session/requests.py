@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from poolwarden.engine.session import handover, prepared
+from poolwarden.engine.session import exposure, handover, prepared
 from poolwarden.engine.session import hints as hinting
 from poolwarden.engine.session.conversation import BackendState, Conversation, Question, Request
 from poolwarden.engine.session.hints import Hints
@@ -199,7 +199,7 @@ def _prepare_the_way(conversation: Conversation, backend: BackendState, size: in
             return False
         handover.catch_up(conversation)
     if backend.copies.surplus:
-        prepared.close_surplus(conversation, backend)
+        exposure.close_surplus(conversation, backend)
     return True
 
 
@@ -279,7 +279,7 @@ def _simple(conversation: Conversation, backend: BackendState, data: bytes, kind
             if hints.flags & (hinting.NAMES_STATEMENTS | hinting.LISTS_STATEMENTS):
                 if conversation.is_in_doubt and conversation.block():
                     return False
-                prepared.expose(conversation, backend, hints)
+                exposure.expose(conversation, backend, hints)
             conversation.notice(hints, request.sql)
             if hints.calls:
                 # Only PREPARE has parameters here, and their values will not be seen.

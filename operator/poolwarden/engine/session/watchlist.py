@@ -84,6 +84,8 @@ class Watchlist:
         self.read_at_sums: list[bytes | None] = []
         # Whether some client of this database has called currval or lastval.
         self.reads_sequences = False
+        # Whether one has just sent a statement that fails while some other database has a connection.
+        self.needs_empty_database = False
 
     def sums_query(self) -> bytes:
         # Relations matter only once some function does.
