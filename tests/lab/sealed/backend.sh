@@ -4,37 +4,66 @@
 . "$LAB/sealed/images.sh"
 DNS_ADDRESS=$NODE_ADDRESS
 
+WORKER=lab-worker
+
 # A pid can be reused, so the process must also work in the node's folder.
-node_pid() {
+pid_of() {
   local pid
-  read -r pid 2>/dev/null <"$STATE/node/pid" && [ "/proc/$pid/cwd" -ef "$STATE/node" ] && echo "$pid"
+  read -r pid 2>/dev/null <"$STATE/$1/pid" && [ "/proc/$pid/cwd" -ef "$STATE/$1" ] && echo "$pid"
 }
 
+node_pid() { pid_of node; }
 in_node() { nsenter --target "$(node_pid)" --mount --net --pid "$@"; }
+in_worker() { nsenter --target "$(pid_of worker)" --mount --net --pid "$@"; }
+
+# boot node|worker
+boot() {
+  # A copy, so that the node outlives this checkout.
+  install -d -m 700 "$STATE/$1"
+  cp "$LAB"/sealed/* "$STATE/$1"
+  (
+    cd "$STATE/$1" || exit
+    enter_new_cgroup "$1"
+    # setsid forks and exits, so the node is the only process left in its cgroup.
+    exec env -i PATH="$PATH" STATE="$STATE" NODE_ADDRESS="$NODE_ADDRESS" \
+      unshare --net --mount --pid --uts --ipc --cgroup setsid --fork ./init "$1"
+  ) </dev/null >"$STATE/log/$1.log" 2>&1 9>&-
+}
+
+# The kernel ends every process of a PID namespace along with its first.
+halt() {
+  local pid
+  if pid=$(pid_of "$1"); then kill -KILL "$pid"; fi
+  retry 60 remove_cgroup "$1"
+}
 
 start_node() {
   apt_install containerd=containerd runc=runc /usr/lib/cni/bridge=containernetworking-plugins iptables=iptables \
     conntrack=conntrack buildah=buildah mmdebstrap=mmdebstrap \
     /usr/share/keyrings/debian-archive-keyring.gpg=debian-archive-keyring
-  # A copy, so that the node outlives this checkout.
-  install -d -m 700 "$STATE/node"
-  cp "$LAB"/sealed/* "$STATE/node"
-  (
-    cd "$STATE/node" || exit
-    enter_new_cgroup
-    # setsid forks and exits, so the node is the only process left in its cgroup.
-    exec env -i PATH="$PATH" STATE="$STATE" NODE_ADDRESS="$NODE_ADDRESS" \
-      unshare --net --mount --pid --uts --ipc --cgroup setsid --fork ./init
-  ) </dev/null >"$STATE/log/node.log" 2>&1 9>&-
+  boot node
   retry 30 test -e "$STATE/kubeconfig"
 }
 
-# The kernel ends every process of a PID namespace along with its first.
-stop_node() {
-  local pid
-  if pid=$(node_pid); then kill -KILL "$pid"; fi
-  retry 60 remove_cgroup
+stop_node() { halt worker && halt node; }
+
+# start_worker IMAGE...
+start_worker() {
+  local image
+  rm -rf --one-file-system "$STATE/worker"
+  boot worker
+  retry 10 pid_of worker
+  in_node ip link delete worker0 2>/dev/null || true
+  "$LAB/run" ip link add worker0 up type veth peer name eth0 netns "$(pid_of worker)"
+  in_node ip address add 10.98.0.1/30 dev worker0
+  in_node ip route add 10.244.4.0/22 via 10.98.0.2
+  retry 30 in_worker ctr version
+  for image in localhost/poolwarden/sandbox:lab "$@"; do
+    images export - "$image" | in_worker ctr --namespace k8s.io images import - >/dev/null
+  done
 }
+
+stop_worker() { halt worker; }
 
 stop_apiserver() {
   touch "$STATE/node/kube-apiserver.hold"
