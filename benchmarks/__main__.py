@@ -14,6 +14,7 @@ NAMES = (
     "proxy_port",
     "scale",
     "demand",
+    "sharing",
     "recovery",
     "changes",
     "drain",

@@ -26,16 +26,16 @@ def _hot_rate(ours: Pooler, host: str, databases: list[str]) -> float:
         return flood.rate(SECONDS)
 
 
-def _shifts(ours: Pooler, databases: list[str], pods: list[str]) -> Iterator[tuple[float, float]]:
-    """The load moves to each database, and its pod, in turn. Yields its wait for capacity, and a quiet query's."""
-    for database, host in zip(databases, pods, strict=True):
+def _shifts(ours: Pooler, databases: list[str]) -> Iterator[tuple[float, float]]:
+    """The load moves to each database in turn. Yields its wait for capacity, and a quiet query's."""
+    for database in databases:
         with Census(ours.postgres, f"datname = '{database}'") as census:
-            dsn = ours.dsn(host=host, dbname=database)
+            dsn = ours.dsn(host=ours.host, dbname=database)
             with Flood([dsn] * CLIENTS, QUERY):
                 wait_for(lambda: census.latest, interval=0.02)
                 shift = timed(lambda: wait_for(lambda: census.latest >= 0.75 * CEILING, interval=0.02))
                 time.sleep(2)
-                yield shift, timed(lambda host=host: ours.sql("SELECT 1", host=host, dbname="template1"))
+                yield shift, timed(lambda: ours.sql("SELECT 1", dbname="template1"))
 
 
 def run() -> Iterator[Figure]:
@@ -58,8 +58,6 @@ def run() -> Iterator[Figure]:
                 f"Skewed demand, against {work}", samples["ours"], "/s", target, name, samples[name], True
             )
 
-        same_pods, quiet = zip(*_shifts(ours, databases[1:5], [ours.host] * 4), strict=True)
+        same_pods, quiet = zip(*_shifts(ours, databases[1:5]), strict=True)
         yield Figure("Load moves to another database: until it has 3/4 of the ceiling", same_pods, "s", 3)
-        other_pod, _ = zip(*_shifts(ours, databases[5:], (ours.addresses() * 2)[:5]), strict=True)
-        yield Figure("Load moves to another pod and database: the same", other_pod, "s", 3)
         yield Figure("Login and query in a quiet pool during the flood", quiet, "s", 1)

@@ -52,6 +52,7 @@ def run() -> Iterator[Figure]:
         half = int(pgbench(urls[BARE], SELECT_ONLY) / 2)
         metrics = f"http://{ours.addresses()[0]}:9127/metrics"
         console = ours.connect(postgres.admin, "pgbouncer", host=bare.host)
+        console.prepare_threshold = None
         bouncer = processes.pids(ns.get("Pod", bare.name), "main")["pgbouncer"]
 
         def measure(url: str) -> float:

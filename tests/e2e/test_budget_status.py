@@ -52,14 +52,16 @@ def test_a_budget_too_small_says_the_number_to_set_and_that_number_works(shared)
     shared.change({"users": users, "pooling": None, "budget": None})
 
 
-def test_poolers_that_together_exceed_a_server_both_say_so(shared, module_pooler, server):
-    other = module_pooler(name="billing", postgres=server)
-    for p, neighbour in ((shared, "billing"), (other, "orders")):
+def test_poolers_whose_pods_together_do_not_fit_a_server_say_so(pooler, own_postgres):
+    small = own_postgres(max_connections=12)
+    both = [
+        pooler({"database": {"vcpus": 8}}, name=name, postgres=small, wait=False) for name in ("one", "two")
+    ]
+    for p in both:
         message = p.wait_condition("BudgetSufficient", False, "ServerOvercommitted")["message"]
-        assert neighbour in message
-        assert "Set spec.budget.connections to 12 on each" in message
-    other.delete()
-    shared.wait_condition("BudgetSufficient", True)
+        assert "need 8 connections" in message
+    both[1].delete()
+    assert "other" not in both[0].wait_condition("BudgetSufficient", True)["message"]
 
 
 def test_a_replica_has_a_route_and_a_budget_of_its_own(shared, server):

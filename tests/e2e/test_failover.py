@@ -112,3 +112,29 @@ def test_a_demoted_primary_is_noticed_and_left(pooler, ns, own_postgres):
         p.wait_ready()
         assert connected.execute("SELECT host(inet_server_addr())").fetchone() == (second.host,)
     assert writes_on(p, second)
+
+
+def test_pods_stay_on_the_old_server_while_the_new_one_is_a_standby_and_move_when_it_is_promoted(
+    pooler, own_postgres
+):
+    first = own_postgres()
+    p = pooler({"database": {"vcpus": 8}}, postgres=first)
+    second = standby_with_data(p)
+    p.patch({"database": {"host": second.host}})
+    assert "Promote it" in p.wait_condition("Ready", False, "StandbyNotPromoted")["message"]
+    assert all(writes_on(p, first, host=host) for host in p.addresses())
+    second.promote()
+    p.wait_ready()
+    assert all(writes_on(p, second, host=host) for host in p.addresses())
+
+
+def test_a_pod_with_no_share_does_not_hold_up_a_switchover(pooler, own_postgres):
+    first = own_postgres()
+    p = pooler(postgres=first)
+    (serving,) = p.addresses()
+    p.patch({"budget": {"connections": 3}, "scaling": {"minReplicas": 2}})
+    wait_for(lambda: len(set(p.addresses())) == 2)
+    second = standby_with_data(p)
+    second.promote()
+    p.patch({"database": {"host": second.host}})
+    wait_for(lambda: writes_on(p, second, host=serving), 25)

@@ -50,3 +50,13 @@ def cpu_seconds(pod):
 
 def descriptors(pod):
     return sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in _all_pids(pod))
+
+
+def count(pod):
+    """How many processes it has, before its status names any container."""
+    uid, found = pod["metadata"]["uid"], 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            cgroups = (process / "cgroup").read_text().replace("_", "-")
+            found += uid in cgroups and (process / "comm").read_text() != "runc:[2:INIT]\n"
+    return found

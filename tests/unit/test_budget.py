@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from hypothesis import given
 from hypothesis import strategies as st
 
+from poolwarden.contract.shares import fill
 from poolwarden.plan.budget import Claim, divide, needed, server_quota, standing_share
-from poolwarden.plan.shares import fill
 
 totals = st.integers(0, 500)
 leasts = st.sampled_from([2, 3])

@@ -90,3 +90,16 @@ def test_following_the_advice_fits(workloads, vcpus, limit, mode):
     ]
     assert not check(advised).problems
     assert (advised == workloads) == (not before.problems)
+
+
+def test_two_poolers_of_one_server_share_its_budget():
+    def fits(*hosts, code):
+        poolers = [blank_pooler() | {"metadata": {"name": f"p{n}"}} for n in range(len(hosts))]
+        for pooler, host in zip(poolers, hosts, strict=True):
+            pooler["spec"]["database"]["host"] = host
+        flags = ("--containers", 3, "--max-connections", 100, "--pool-mode", "session")
+        return plan("-", *flags, stdin=json.dumps({"items": poolers}), code=code)
+
+    assert fits("one", "two", code=0)["sharedWith"] == []
+    shared = fits("one", "one", code=3)
+    assert (shared["sharedWith"], shared["partWhenAllAreBusy"]) == (["p1"], 37)

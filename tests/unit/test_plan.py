@@ -6,11 +6,15 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from poolwarden.contract.message import Problem, Server
+from poolwarden.api.pooler import PoolerKey
+from poolwarden.contract.grant import Grant
+from poolwarden.contract.message import Backends, Problem, Server
 from poolwarden.contract.names import PAUSE_ANNOTATION
-from poolwarden.contract.report import Report, ServerState
+from poolwarden.contract.report import Headcount, Holding, Report, ServerState
+from poolwarden.plan.budget import Claim, Quota
 from poolwarden.plan.logins import MAX_PASSWORD_BYTES
 from poolwarden.plan.observed import Pod
+from poolwarden.plan.sharing import Stake
 from poolwarden.plan.status import status_of
 from poolwarden.plan.wanted import plan
 from poolwarden.plan.workload import merge
@@ -90,7 +94,10 @@ def test_no_everyday_setting_changes_the_pod_template():
 
 def test_the_server_in_use_keeps_its_tls_settings_until_the_pods_have_switched_over():
     first = plan(observed())
-    old, serving = first.config.bundle.primary, [Pod("a", ready=True, report=Report(revision="earlier"))]
+    old, serving = (
+        first.config.bundle.primary,
+        [Pod("a", report=Report(revision="earlier", holdings={"primary": Holding(9, 1, 2)}))],
+    )
     wanted = first
     for host in ("typo.example.com", "typo.example.com", "other.example.com"):
         database = {"host": host, "vcpus": 8, "tls": {"mode": "disable"}}
@@ -134,20 +141,68 @@ def test_only_a_pause_that_will_expire_is_passed_on(order, seconds):
     assert until == (seconds and NOW.timestamp() + seconds)
 
 
-def test_no_pod_moves_to_a_new_host_until_all_are_ready_to():
+def test_no_pod_moves_to_a_new_host_until_all_that_could_write_hold():
     before, moved = plan(observed()), {"database": {"host": "new"}}
     revision = plan(observed(moved, after=before)).config.bundle.revision
-    waiting = Report(revision=revision, primary=before.config.bundle.primary)
-    ready = replace(waiting, ready_to_switch=True)
+    waiting = Report(
+        revision=revision, servers={"primary": ServerState()}, holdings={"primary": Holding(9, 1, 2)}
+    )
+    running = {"ready": True, "started_at": NOW, "grant": replace(before.grants.standing, peer_id=40)}
+    holding = plan(observed(moved, after=before, pods=[Pod("a", report=waiting)]))
+    held = Pod("a", report=replace(waiting, holding_since=holding.grants.standing.move.since))
 
-    def primaries(*reports):
-        pods = [Pod(f"p{n}", ready=True, report=report) for n, report in enumerate(reports)]
-        return {
-            grant.primary for grant in plan(observed(moved, after=before, pods=pods)).grants.by_pod.values()
-        }
+    def primary(other):
+        wanted = plan(observed(moved, after=holding, pods=[held, other]))
+        return {grant.primary.host for grant in wanted.grants.by_pod.values()}
 
-    assert primaries(ready, waiting) == primaries(ready, None) == {Server("db.example.com", 5432)}
-    assert primaries(ready, ready) == {Server("new", 5432)}
+    assert primary(Pod("busy", report=waiting)) == primary(Pod("silent", **running)) == {"db.example.com"}
+    assert (
+        primary(Pod("no share", report=Report(revision=revision))) == primary(Pod("not started")) == {"new"}
+    )
+
+
+def busy_report(count):
+    state = ServerState(max_connections=100, reserved=3)
+    return Report(
+        servers={"primary": state}, holdings={"primary": Holding(2, 2, 99)}, headcounts={"primary": count}
+    )
+
+
+def test_a_silent_pods_share_is_kept_while_the_server_shows_the_pod_and_no_longer():
+    def shares(peers):
+        report = busy_report(Headcount(Backends("server"), peers=peers, is_complete=True))
+        last = Report(headcounts={"primary": Headcount(Backends("server", (7, 8), 1))})
+        grant = Grant(
+            1, "", Server("db.example.com", 5432), {"primary": 2}, peaks={"primary": 72}, peer_id=40
+        )
+        silent = Pod("silent", ready=True, started_at=NOW, grant=grant, last_report=last)
+        alive = plan(observed(pods=[Pod("alive", ready=True, report=report), silent])).grants.by_pod["alive"]
+        return alive.shares["primary"], [backends.pids for _, backends in alive.orphans]
+
+    assert shares({40: 72}) == (2, [])
+    assert shares({}) == (72, [(7, 8)])
+
+
+@pytest.mark.parametrize(
+    ("marks", "identity", "share"), [({}, "ours", 74), ({"m": 1}, "another", 74), ({"m": 1}, "ours", 37)]
+)
+def test_a_partner_is_a_pooler_that_our_own_pods_see_on_the_server(marks, identity, share):
+    report = busy_report(Headcount(Backends("ours"), poolers=marks, is_complete=True))
+    other = Stake(
+        PoolerKey("theirs", "p"), "m", identity, Quota(77, 2, 3), False, 2, Claim(2, 2, 99, serving=True)
+    )
+    wanted = plan(observed(pods=[Pod("p", report=report)], stakes={"m": other}))
+    assert wanted.grants.by_pod["p"].shares["primary"] == share
+
+
+def test_a_pooler_that_has_only_begun_to_watch_leaves_room_for_one_that_it_has_not_seen():
+    other = Stake(
+        PoolerKey("theirs", "p"), "m", "ours", Quota(77, 2, 3), False, 2, Claim(60, 60, 2, serving=True)
+    )
+    wanted = plan(
+        observed(pods=[Pod("p", report=busy_report(Headcount(Backends("ours"))))], stakes={"m": other})
+    )
+    assert wanted.grants.by_pod["p"].shares["primary"] == 14
 
 
 @pytest.mark.parametrize(("replica", "each"), [("another", 80), ("the same", 40)])

@@ -879,7 +879,36 @@ spec:
                     description: 'The budget: the most that all pods together open.'
                     type: integer
                   inUse:
-                    description: Connections open now, health checks included. Refreshed at most every 10 seconds.
+                    description: Connections open now, health checks included. This and the figures below lag by up to 10
+                      seconds.
+                    type: integer
+                  granted:
+                    default: 0
+                    description: The part of the budget that the pods may open now.
+                    type: integer
+                  partners:
+                    default: []
+                    description: The other poolers of this namespace that share the server's budget.
+                    items:
+                      properties:
+                        name:
+                          description: A pooler of this namespace.
+                          type: string
+                        granted:
+                          description: What its pods may open now.
+                          type: integer
+                      required:
+                      - name
+                      - granted
+                      type: object
+                    type: array
+                  grantedElsewhere:
+                    default: 0
+                    description: What the poolers of other namespaces may open now.
+                    type: integer
+                  outsiders:
+                    default: 0
+                    description: Connections that are no pooler's of this operator.
                     type: integer
                   others:
                     default: []
@@ -899,7 +928,36 @@ spec:
                           description: 'The budget: the most that all pods together open.'
                           type: integer
                         inUse:
-                          description: Connections open now, health checks included. Refreshed at most every 10 seconds.
+                          description: Connections open now, health checks included. This and the figures below lag by up
+                            to 10 seconds.
+                          type: integer
+                        granted:
+                          default: 0
+                          description: The part of the budget that the pods may open now.
+                          type: integer
+                        partners:
+                          default: []
+                          description: The other poolers of this namespace that share the server's budget.
+                          items:
+                            properties:
+                              name:
+                                description: A pooler of this namespace.
+                                type: string
+                              granted:
+                                description: What its pods may open now.
+                                type: integer
+                            required:
+                            - name
+                            - granted
+                            type: object
+                          type: array
+                        grantedElsewhere:
+                          default: 0
+                          description: What the poolers of other namespaces may open now.
+                          type: integer
+                        outsiders:
+                          default: 0
+                          description: Connections that are no pooler's of this operator.
                           type: integer
                       required:
                       - server

@@ -44,6 +44,13 @@ class Condition(StatusModel):
     """When status last changed."""
 
 
+class Partner(StatusModel):
+    name: str
+    """A pooler of this namespace."""
+    granted: int
+    """What its pods may open now."""
+
+
 class ServerBudget(StatusModel):
     server: str
     """The server's host and port."""
@@ -54,7 +61,15 @@ class ServerBudget(StatusModel):
     connections: int
     """The budget: the most that all pods together open."""
     in_use: int
-    """Connections open now, health checks included. Refreshed at most every 10 seconds."""
+    """Connections open now, health checks included. This and the figures below lag by up to 10 seconds."""
+    granted: int = 0
+    """The part of the budget that the pods may open now."""
+    partners: list[Partner] = Field([])
+    """The other poolers of this namespace that share the server's budget."""
+    granted_elsewhere: int = 0
+    """What the poolers of other namespaces may open now."""
+    outsiders: int = 0
+    """Connections that are no pooler's of this operator."""
 
 
 class BudgetStatus(ServerBudget):

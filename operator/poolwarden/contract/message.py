@@ -15,6 +15,14 @@ class Problem(Message, frozen=True):
     message: str
 
 
+class Backends(Message, frozen=True):
+    """The backends that a pod had on a running server, at a time by that server's clock."""
+
+    identity: str = ""
+    pids: tuple[int, ...] = ()
+    as_of: float = 0
+
+
 class Server(Message, frozen=True):
     host: str
     port: int

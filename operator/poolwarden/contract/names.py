@@ -22,6 +22,9 @@ BUNDLE_KEY = "bundle.json"
 FALLBACK_KEY = "fallback.json"
 STANDING_KEY = "standing.json"
 GRANT_FILE = "grant.json"
+# This folder outlives a restart of the container.
+WORK_DIR = Path("/tmp")
+SIGNATURE_HEADER = "Grant-Signature"
 
 # PostgreSQL reserves role names that begin with pg_, so no real role has this one.
 PROBE_USER = "pg_poolwarden_probe"

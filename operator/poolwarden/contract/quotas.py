@@ -1,4 +1,4 @@
-"""A quota is a limit that holds over all pods: a server's budget, or one of a user's two limits."""
+"""A quota is a limit that holds over all pods: a server's budget, a user's limits, or a database's."""
 
 PRIMARY = "primary"
 
@@ -9,6 +9,10 @@ def user_servers_quota(user: str) -> str:
 
 def user_clients_quota(user: str) -> str:
     return f"clients/{user}"
+
+
+def database_quota(database: str) -> str:
+    return f"databases/{database}"
 
 
 def least_share(*, with_lookup: bool) -> int:

@@ -1,7 +1,7 @@
 """What a pod says of itself. It is served without authentication, so it holds no secret or query."""
 
 from poolwarden.contract.grant import Peer
-from poolwarden.contract.message import Message, Problem, Server
+from poolwarden.contract.message import Backends, Message, Problem, Server
 
 
 class Holding(Message, frozen=True):
@@ -20,6 +20,20 @@ class ServerState(Message, frozen=True):
     max_connections: int = 0
     reserved: int = 0
     read_only: bool = False
+
+
+class Headcount(Message, frozen=True):
+    """Who is connected to the server that a pod uses, as that server tells it."""
+
+    own: Backends
+    # Connections of neither this pooler nor its partners.
+    outsiders: int = 0
+    # By mark, about how many connections each other pooler has.
+    poolers: dict[str, int] = {}
+    # By peer id, the most that each other pod of this pooler says it may use.
+    peers: dict[int, int] = {}
+    # Whether the pod has watched for long enough that a missing peer is really gone.
+    is_complete: bool = False
 
 
 class Wait(Message, frozen=True):
@@ -57,10 +71,17 @@ class Report(Message, frozen=True):
     # The kubelet delivered the grant before the Secret that goes with it, and needs another nudge.
     files_lag: bool = False
     grant_serial: int = -1
+    # What the signature of a grant must cover, and whether the pod waits to hear that its grant still holds.
+    challenge: str = ""
+    doubts_grant: bool = False
+    is_ready: bool = False
     peer_id: int = 0
     peers: tuple[Peer, ...] = ()
     holdings: dict[str, Holding] = {}
     servers: dict[str, ServerState] = {}
+    headcounts: dict[str, Headcount] = {}
+    # By quota, the CONNECTION LIMIT of each role and database that the pod serves on the primary.
+    limits: dict[str, int] = {}
     logins_checked: bool = False
     login_problems: dict[str, Problem] = {}
     service_passed: bool = False
@@ -72,6 +93,8 @@ class Report(Message, frozen=True):
     pause_until: int = 0
     blockers: tuple[Transaction, ...] = ()
     primary: Server | None = None
-    ready_to_switch: bool = False
+    primary_works: bool = False
+    # The attempt at a switchover for which the pod has stopped using the primary. Only a grant ends that.
+    holding_since: float = 0
     reconnected: str = ""
     draining: bool = False

@@ -81,19 +81,20 @@ async def _write(cluster: Cluster, memory: Memory, pooler: Pooler, child: Child)
 async def _grant(cluster: Cluster, memory: Memory, seen: Observed, wanted: Wanted) -> None:
     for pod in seen.pods:
         grant = wanted.grants.by_pod[pod.name]
-        if grant == pod.grant:
-            continue
-        annotations = {GRANT_ANNOTATION: msgspec.json.encode(grant).decode()}
-        try:
-            written = await cluster.annotate(kinds.POD, seen.pooler.key.namespace, pod.name, annotations)
-        except ApiError as error:
-            # A write that timed out may have happened, and the next division must count it.
-            memory.mirror.expire_selection(kinds.POD)
-            if error.status != 404:
-                raise
-        else:
+        if grant != pod.grant:
+            annotations = {GRANT_ANNOTATION: msgspec.json.encode(grant).decode()}
+            try:
+                written = await cluster.annotate(kinds.POD, seen.pooler.key.namespace, pod.name, annotations)
+            except ApiError as error:
+                # A write that timed out may have happened, and the next division must count it.
+                memory.mirror.expire_selection(kinds.POD)
+                if error.status != 404:
+                    raise
+                continue
             metrics.WRITES.inc()
             memory.mirror.put_selected(kinds.POD, written)
+        # Only a grant that is on record is sent, so that a new leader knows all that a pod may have.
+        memory.reports.send(pod, grant, key=wanted.config.bundle.probe_password)
 
 
 async def apply(cluster: Cluster, memory: Memory, seen: Observed, wanted: Wanted) -> list[Problem]:

@@ -53,7 +53,8 @@ async def observe(state: State, pooler: Pooler, install: Install, vcpu_kinds: Se
         for pod in await mirror.select(kinds.POD, key.selector)
     )
     pods = await memory.reports.attach([pod for pod in listed if pod])
-    servers = {server.identity for pod in pods if pod.report for server in pod.report.servers.values()}
+    counts = (count for pod in pods if pod.report for count in pod.report.headcounts.values())
+    state.set_seen_marks(key, (mark for count in counts for mark in count.poolers))
     return Observed(
         pooler=pooler,
         install=install,
@@ -68,5 +69,6 @@ async def observe(state: State, pooler: Pooler, install: Install, vcpu_kinds: Se
         stored_config=secret_data(await own(memory, pooler, kinds.SECRET, key.workload)),
         deployment=await own(memory, pooler, kinds.DEPLOYMENT, key.workload),
         pods=pods,
-        neighbours={server: state.neighbours(key, server) for server in servers},
+        stakes=state.stakes,
+        led_for=time.monotonic() - state.leading_since,
     )

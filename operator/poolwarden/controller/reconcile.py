@@ -36,6 +36,12 @@ def _next_look(seen: Observed, wanted: Wanted | Problem, refusals: Sequence[Prob
         is_undelivered(pod) or wanted.grants.by_pod[pod.name] != pod.grant for pod in seen.pods
     ):
         return REDELIVER_AFTER / 2
+    if isinstance(wanted, Wanted) and (
+        wanted.grants.standing.move
+        or any(place.is_unsettled for place in wanted.grants.places.values())
+        or any(pod.started_at and not pod.report for pod in seen.pods)
+    ):
+        return 1
     if isinstance(wanted, Wanted) and (until := wanted.grants.standing.pause_until):
         return max(0.1, min(POLL_SECONDS, until - time.time()))
     if lookups.needs_polling(seen.pooler):
@@ -108,8 +114,10 @@ class Reconciler:
         wanted = plan(seen)
         refusals = []
         if isinstance(wanted, Wanted):
+            # Nothing is awaited between the plan and this, so no other pooler's pass can take the same room.
+            stakes = (place.stake for place in wanted.grants.places.values())
+            self.state.set_stakes(pooler.key, {stake.mark: stake for stake in stakes})
             refusals = await children.apply(self.state.cluster, memory, seen, wanted)
             # Status must judge the rollout that this pass has just begun, not the one before.
             seen = replace(seen, deployment=await own(memory, pooler, kinds.DEPLOYMENT, pooler.key.workload))
-            self.state.set_budgets(pooler.key, wanted.quotas.by_server())
         return status_of(seen, wanted, refusals), _next_look(seen, wanted, refusals)

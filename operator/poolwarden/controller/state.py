@@ -1,7 +1,8 @@
 """What the leader remembers between passes. All of it can be rebuilt from the cluster."""
 
+import time
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -14,6 +15,7 @@ from poolwarden.controller.queue import WorkQueue
 from poolwarden.controller.reports import Reports
 from poolwarden.kube.client import Cluster
 from poolwarden.plan.observed import Size
+from poolwarden.plan.sharing import Stake, leaving
 
 T = TypeVar("T", bound=Hashable)
 V = TypeVar("V")
@@ -64,7 +66,11 @@ class State:
         self.poolers: dict[PoolerKey, Memory] = {}
         self.secret_readers: Index[tuple[str, str], bool] = Index()
         self.secret_selectors: Index[str, Selector] = Index()
-        self._budgets: Index[str, int] = Index()
+        # Every pooler's stake in each of its servers, by mark, and who has seen each mark on a server.
+        self.stakes: dict[str, Stake] = {}
+        self.leading_since = time.monotonic()
+        self._marks: Index[str, Stake] = Index()
+        self._mark_readers: Index[str, bool] = Index()
         self._session = session
 
     def memory(self, key: PoolerKey) -> Memory:
@@ -73,17 +79,26 @@ class State:
             self.poolers[key] = Memory(Mirror(self.cluster, key.namespace), reports)
         return self.poolers[key]
 
-    def neighbours(self, key: PoolerKey, server: str) -> dict[PoolerKey, int]:
-        return {other: budget for other, budget in self._budgets[server].items() if other != key}
-
-    def set_budgets(self, key: PoolerKey, by_server: Mapping[str, int]) -> None:
-        for server in self._budgets.set(key, by_server):
-            for other in self.neighbours(key, server):
+    def set_stakes(self, key: PoolerKey, by_mark: Mapping[str, Stake]) -> None:
+        for mark in self._marks.set(key, by_mark):
+            self.stakes[mark] = by_mark.get(mark) or leaving(self.stakes[mark])
+            self._drop_if_gone(mark)
+            for other in self._mark_readers[mark]:
                 self.queue.add(other)
+
+    def set_seen_marks(self, key: PoolerKey, marks: Iterable[str]) -> None:
+        for mark in self._mark_readers.set(key, dict.fromkeys(marks, True)):
+            self._drop_if_gone(mark)
+
+    def _drop_if_gone(self, mark: str) -> None:
+        """The pods of a deleted pooler still drain, so its stake stays while they show on the server."""
+        if not (self._marks[mark] or self._mark_readers[mark]):
+            self.stakes.pop(mark, None)
 
     def forget(self, key: PoolerKey) -> None:
         if memory := self.poolers.pop(key, None):
             memory.reports.close()
         self.secret_readers.set(key, {})
         self.secret_selectors.set(key, {})
-        self.set_budgets(key, {})
+        self.set_seen_marks(key, ())
+        self.set_stakes(key, {})

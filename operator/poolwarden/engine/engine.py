@@ -9,12 +9,12 @@ from typing import Any
 
 from poolwarden.contract.bundle import Login
 from poolwarden.contract.grant import Grant
-from poolwarden.engine import opener, silence
+from poolwarden.engine import opener, orphans, silence
 from poolwarden.engine.backend import Backend
 from poolwarden.engine.config import Config
 from poolwarden.engine.dispatcher import Dispatcher
 from poolwarden.engine.pool.model import IDLE, Slot
-from poolwarden.engine.pools import Pools
+from poolwarden.engine.pools import Pools, UserPool
 from poolwarden.engine.roster import Roster
 from poolwarden.engine.servers import Servers, Upstream
 from poolwarden.engine.session import parting
@@ -40,6 +40,7 @@ class Engine:
         self.dispatcher = Dispatcher(self._start_opening, self._start_stopping)
         self.scheduler = self.dispatcher.scheduler
         self.servers = Servers(self.scheduler, on_news)
+        self.servers.on_sighting = self.resize
         self.pools = Pools(self.scheduler, self.servers, config, grant)
         self.roster = Roster()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -61,7 +62,7 @@ class Engine:
         before, now, removed = self.grant, time.monotonic(), self.config.logins.keys() - config.logins.keys()
         had_lookup = self.config.lookup is not None
         is_new_config, self.config, self.grant = config is not self.config, config, grant
-        self.servers.follow(config, grant, earlier)
+        self.servers.follow(config, grant, earlier, self.roster.peer_id)
         self.pools.follow(config, grant)
         if is_new_config:
             self.roster.note_removals(config, now)
@@ -70,14 +71,31 @@ class Engine:
             slots = [slot for share in self.scheduler.shares for slot in share.slots]
             self.scheduler.expire(slot for slot in slots if self.pools.by_pool[slot.pool].key.user in removed)
         if grant.primary != before.primary:
-            moved = {entry for entry in self.pools.by_key.values() if entry.upstream is self.servers.primary}
-            self.roster.close_sessions(moved)
-            for entry in moved:
+            for entry in self.end_sessions():
                 entry.forget_server()
+        for quota, backends in grant.orphans:
+            if (
+                monitor := self.servers.upstream(quota).monitor
+                if (quota, backends) not in before.orphans
+                else None
+            ):
+                self.spawn(orphans.end_orphans(monitor, config, backends))
         if grant.reconnect != before.reconnect:
             for share in self.scheduler.shares:
                 self.scheduler.expire(share.slots)
         self._tick(now)
+
+    def end_sessions(self) -> set[UserPool]:
+        """Closes each client that keeps a connection to the primary, between its transactions. Returns its pools."""
+        entries = {entry for entry in self.pools.by_key.values() if entry.upstream is self.servers.primary}
+        self.roster.close_sessions(entries)
+        return entries
+
+    def resize(self) -> None:
+        now = time.monotonic()
+        self.servers.resize(now)
+        self.scheduler.plan(now)
+        self.dispatcher.act(now)
 
     def pause(self, quotas: Collection[str]) -> None:
         for upstream in self.servers.by_quota.values():
@@ -97,6 +115,7 @@ class Engine:
         bundle = self.config.bundle
         self.roster.tend(bundle, now)
         self._retarget(now)
+        self.servers.resize(now)
         self.pools.tend(now, keeps_warm=not self.is_draining)
         self._end_long_waits(now)
         self._tend_backends(now)

@@ -26,7 +26,7 @@ _BEFORE_CANCELING = 0.1
 _CANCEL_EVERY = 1
 
 
-def _secrets(monitor: Monitor, config: Config, user: str) -> list[bytes]:
+def secrets_of(monitor: Monitor, config: Config, user: str) -> list[bytes]:
     if login := config.logins.get(user):
         # The role may have got the Secret's new password a moment ago.
         return list(dict.fromkeys([monitor.checks.password(login), login.password]))
@@ -39,7 +39,7 @@ async def _log_in(monitor: Monitor, config: Config, entry: UserPool) -> Connecti
         entry.key.user,
         errors.Refused(errors.NOT_AUTHORIZED, "this role is no longer a user of the pooler"),
     )
-    for secret in _secrets(monitor, config, user):
+    for secret in secrets_of(monitor, config, user):
         try:
             return await monitor.gateway.log_in(user, secret, entry.database, entry.key.fixed)
         except LoginRefused as error:

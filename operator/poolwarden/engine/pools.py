@@ -1,12 +1,13 @@
 """The pod's pools: one for each user and database name that a client has logged in to."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from poolwarden.contract.bundle import Alias, PoolMode
 from poolwarden.contract.grant import Grant
-from poolwarden.contract.quotas import user_servers_quota
+from poolwarden.contract.quotas import database_quota, user_servers_quota
+from poolwarden.contract.shares import fill
 from poolwarden.engine.config import Config
 from poolwarden.engine.pool.model import UNLIMITED, Limit, Pool
 from poolwarden.engine.pool.scheduler import Scheduler
@@ -82,8 +83,39 @@ class Pools:
             self._servers.primary.monitor,
         )
         # A user's share of its own limit pays for the health check, if that must use its role.
-        limit.size = share - (monitor is not None and monitor.connection.role == user and share > 1)
+        paid = share - (monitor is not None and monitor.connection.role == user and share > 1)
+        limit.size = min(paid, self._left_of(user_servers_quota(user)))
         return limit
+
+    def _left_of(self, quota: str) -> int:
+        """What others leave of a CONNECTION LIMIT on the server."""
+        limit = self._servers.primary.witness.limits.get(quota)
+        return max(0, limit.most - limit.taken) if limit else UNLIMITED
+
+    def by_limited_database(self) -> dict[str, list[UserPool]]:
+        """By quota, the pools of each database that has a CONNECTION LIMIT."""
+        primary, found = self._servers.primary, defaultdict(list)
+        for entry in self.by_key.values() if primary.witness.limits else ():
+            is_counted = entry.upstream is primary and not entry.key.is_probe
+            if is_counted and (quota := database_quota(entry.database)) in primary.witness.limits:
+                found[quota].append(entry)
+        return found
+
+    def _divide_databases(self) -> None:
+        most = self._config.bundle.pooling.max_pool_size
+        for quota, entries in self.by_limited_database().items():
+            total = min(self._grant.shares.get(quota, UNLIMITED), self._left_of(quota))
+            # With more pools than connections, the one that has waited longest is served.
+            pools = sorted(
+                (entry.pool for entry in entries),
+                key=lambda pool: pool.waiters[0].waiting_since if pool.waiters else math.inf,
+            )
+            needs = fill(total, [(0, min(most, pool.busy + len(pool.waiters))) for pool in pools])
+            # One pool grows only when another has shrunk.
+            free = max(0, total - sum(pool.open + pool.closing for pool in pools))
+            for pool, size in zip(pools, fill(total, [(need, most) for need in needs]), strict=True):
+                pool.max_size = min(size, pool.open + pool.closing + free)
+                free -= max(0, pool.max_size - pool.open - pool.closing)
 
     def _watchlist(self, target: Alias) -> Watchlist:
         return self._watchlists.setdefault((target.quota, target.database), Watchlist())
@@ -101,6 +133,7 @@ class Pools:
             )
             self.by_key[key] = self.by_pool[entry.pool] = entry
             self._configure(entry)
+            self._divide_databases()
         return self.by_key[key]
 
     def _configure(self, entry: UserPool) -> None:
@@ -143,6 +176,7 @@ class Pools:
             entry.is_declared = entry.key in declared
             self._configure(entry)
         self._outdated = list(self.by_key.values())
+        self._divide_databases()
 
     def tend(self, now: float, *, keeps_warm: bool) -> None:
         least = self._config.bundle.pooling.min_pool_size if keeps_warm else 0
@@ -154,12 +188,14 @@ class Pools:
             pool.min_size = least if is_wanted and not entry.key.fixed else 0
             if pool.open < pool.min_size:
                 self._scheduler.warm(pool, now)
+            pool.max_size = self._config.bundle.pooling.max_pool_size
             if is_wanted or pool.open or pool.closing:
                 entry.used_at = now if entry.defaults else entry.used_at
             elif now - entry.used_at > _REMEMBERED:
                 unused.append(entry)
         if unused:
             self._forget(unused)
+        self._divide_databases()
         self._empty_unused_databases()
 
     def _empty_unused_databases(self) -> None:

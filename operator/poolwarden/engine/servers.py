@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from poolwarden.contract.bundle import Endpoint, Login
-from poolwarden.contract.grant import Grant
+from poolwarden.contract.grant import Grant, Seat
 from poolwarden.contract.message import Server
 from poolwarden.contract.quotas import PRIMARY, least_share, user_servers_quota
 from poolwarden.engine.config import Config
 from poolwarden.engine.pool.model import Share
 from poolwarden.engine.pool.scheduler import Scheduler
+from poolwarden.engine.server.allowance import Backing, allowance
 from poolwarden.engine.server.gateway import Keyring
 from poolwarden.engine.server.monitor import Monitor
+from poolwarden.engine.server.tally import Tally
+from poolwarden.engine.server.witness import Witness
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +31,33 @@ class Upstream:
         self.monitor: Monitor | None = None
         # The connections of the pod's share that are not pooled: the health check's, and authQuery's.
         self.overhead = 1
+        self.granted = 0
+        self.witness = Witness(self.share, reads_limits=quota == PRIMARY)
+
+    def resize(self, backing: Backing, now: float) -> None:
+        witness, state = self.witness, self.monitor.state if self.monitor else None
+        sighting = witness.tally.latest(now) if state else None
+        # A server that hides its connections leaves nothing to go by but the grant.
+        is_blind = backing is Backing.ALONE and now < witness.forbidden_until
+        usable, witness.claim = allowance(
+            self.granted,
+            least=self.overhead + 1,
+            opened=len(self.share.slots) + self.overhead,
+            backing=Backing.VOUCHED if is_blind else backing,
+            sighting=sighting,
+            allowed=state.max_connections - state.reserved - witness.seat.headroom if state else 0,
+        )
+        if sighting or backing is not Backing.ALONE:
+            witness.has_no_room = not witness.claim and not self.share.slots
+        self.share.size = 0 if witness.has_no_room else max(0, usable - self.overhead)
+        witness.is_urgent = usable < witness.claim and bool(self.share.waiting)
 
 
 class Servers:
     def __init__(self, scheduler: Scheduler, on_news: Callable[[], None]) -> None:
         self.keyring = Keyring()
+        self.backing = Backing.VOUCHED
+        self.on_sighting: Callable[[], None] = lambda: None
         self.by_quota: dict[str, Upstream] = {}
         # The primary that the spec names. It differs from the one in use during a switchover.
         self.named_primary: Monitor | None = None
@@ -61,7 +87,24 @@ class Servers:
             self._running[key] = monitor, asyncio.create_task(monitor.run())
         return self._running[key][0]
 
-    def follow(self, config: Config, grant: Grant, earlier: Sequence[Login]) -> None:
+    def _seat(self, upstream: Upstream, monitor: Monitor | None, granted: int) -> None:
+        if monitor is not upstream.monitor:
+            self._replace_connections(upstream)
+            if upstream.monitor:
+                upstream.monitor.witness = None
+            upstream.monitor, upstream.witness.tally, upstream.witness.limits = monitor, Tally(), {}
+        if monitor:
+            monitor.on_change_of_server = partial(self._replace_connections, upstream)
+            monitor.witness, monitor.on_sighting = upstream.witness, self.on_sighting
+            if granted != upstream.granted:
+                monitor.look_now()
+        upstream.granted = granted
+
+    def resize(self, now: float) -> None:
+        for upstream in self.by_quota.values():
+            upstream.resize(self.backing, now)
+
+    def follow(self, config: Config, grant: Grant, earlier: Sequence[Login], peer_id: int) -> None:
         bundle, shares = config.bundle, grant.shares
         endpoints = {PRIMARY: bundle.primary_endpoint(grant.primary)}
         endpoints |= {alias.quota: bundle.endpoint(alias.server) for alias in bundle.aliases if alias.server}
@@ -79,17 +122,16 @@ class Servers:
             is_served = quota in endpoints and shares.get(quota) and shares.get(PRIMARY)
             monitor = watch(endpoints[quota], is_primary=is_primary) if is_served else None
             upstream.overhead = least_share(with_lookup=is_primary and config.lookup is not None) - 1
-            upstream.share.size = max(0, shares[quota] - upstream.overhead) if monitor else 0
-            if monitor is not upstream.monitor:
-                self._replace_connections(upstream)
-                upstream.monitor = monitor
-            if monitor:
-                monitor.on_change_of_server = partial(self._replace_connections, upstream)
+            self._seat(upstream, monitor, shares[quota] if monitor else 0)
+            witness = upstream.witness
+            witness.seat, witness.peer_id = grant.seats.get(quota, Seat()), peer_id
+            witness.overhead = upstream.overhead
         self.named_primary = (
             watch(bundle.endpoint(bundle.primary), is_primary=True) if self.primary.monitor else None
         )
         for key in [key for key, (monitor, _) in self._running.items() if monitor not in wanted]:
             self._running.pop(key)[1].cancel()
+        self.resize(time.monotonic())
 
     @property
     def reported(self) -> dict[str, Monitor]:

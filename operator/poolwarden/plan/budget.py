@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from poolwarden.api.spec import Budget
-from poolwarden.plan.shares import fill
+from poolwarden.contract.shares import fill
 
 DEFAULT_PERCENT = 80
 
@@ -50,7 +50,7 @@ def needed(pods: int, *, least: int, warm: int = 0) -> int:
 
 
 def standing_share(quota: Quota, replicas: int) -> int:
-    """For a pod that starts while the operator is down. All pods' together fit in the server's other 20%."""
+    """For a pod that starts while the operator is down. It takes that only if the server has room."""
     return max(quota.least, quota.total // (8 * replicas))
 
 
@@ -66,19 +66,20 @@ def _targets(quota: Quota, claims: Sequence[Claim]) -> list[int]:
     return [by_pod.get(i, 0) for i in range(len(claims))]
 
 
-def _worth_moving(claim: Claim, target: int) -> bool:
-    # Each move costs two writes and two reloads, so demand that merely wobbles moves nothing.
+def is_worth_moving(claim: Claim, target: int) -> bool:
+    # Each move costs two writes, so demand that merely wobbles moves nothing.
     missing = target - claim.share
     return missing > target // (10 if claim.wanted > claim.share else 4)
 
 
-def divide(quota: Quota, claims: Sequence[Claim]) -> list[int]:
-    """The next share of each pod. A share grows only into what no other pod may be using."""
+def divide(quota: Quota, claims: Sequence[Claim], *, room: int | None = None) -> list[int]:
+    """The next share of each pod. A share grows only into what no other pod may be using, and into `room`."""
     targets = _targets(quota, claims)
     shares = [claim.share for claim in claims]
-    if sum(shares) > sum(targets) or any(map(_worth_moving, claims, targets)):
+    if sum(shares) > sum(targets) or any(map(is_worth_moving, claims, targets)):
         shares = list(map(min, shares, targets))
     free = quota.total - sum(claim.committed for claim in claims)
+    free = free if room is None else min(free, room)
     unshared = sum(targets) - sum(shares)
     for i in sorted(range(len(claims)), key=shares.__getitem__):
         claim = claims[i]

@@ -1,7 +1,8 @@
 """What each pod is granted: its shares, its place among its peers, and the orders in force."""
 
 import zlib
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import count
 from typing import NamedTuple
@@ -9,11 +10,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from poolwarden.contract.bundle import Bundle
-from poolwarden.contract.grant import GRANTED_PEER_IDS, Grant, Peer
-from poolwarden.contract.message import Server
+from poolwarden.contract.grant import GRANTED_PEER_IDS, Grant, Peer, Seat
+from poolwarden.contract.message import Backends
 from poolwarden.contract.names import LONGEST_PAUSE, PAUSE_ANNOTATION, RECONNECT_ANNOTATION, STANDING_KEY
-from poolwarden.plan.budget import Claim, Quota, divide, standing_share
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.plan.budget import Claim, divide, standing_share
+from poolwarden.plan.claims import claim_of, is_gone, witnesses
 from poolwarden.plan.observed import Observed, Pod, decode_stored
+from poolwarden.plan.partners import Place, mark_of, place_of
+from poolwarden.plan.quotas import Quotas
+from poolwarden.plan.switchover import Facts, Position, advance
 
 # The kubelet can miss a write that lands while it refreshes the volume, and would not look again for a minute.
 REDELIVER_AFTER = 2
@@ -26,6 +32,8 @@ class Grants(NamedTuple):
     standing: Grant
     # By quota: the most that all pods together may be using now.
     committed: dict[str, int]
+    # By quota, for each server whose limit is known.
+    places: dict[str, Place]
 
 
 def pause_until(seen: Observed) -> int:
@@ -39,39 +47,56 @@ def pause_until(seen: Observed) -> int:
     return int(until) if until > seen.now.timestamp() else 0
 
 
-def _primary(seen: Observed, bundle: Bundle) -> Server:
-    """The old server until every pod has stopped using it, so that no two pods write to different ones."""
-    before = decode_stored(seen.stored_config.get(STANDING_KEY), Grant)
-    everyone_is_ready = all(
-        pod.report.revision == bundle.revision
-        and (pod.report.ready_to_switch or pod.report.primary == bundle.primary)
-        if pod.report
-        else pod.terminating or not pod.ready
-        for pod in seen.pods
+def _position(
+    seen: Observed, bundle: Bundle, before: Grant, claims: Sequence[Claim], *, paused: int
+) -> Grant:
+    """The primary and the switchover, in a grant that is otherwise the one before."""
+    voters = [pod for pod, claim in zip(_by_name(seen), claims, strict=True) if claim.committed]
+    voters = [pod for pod in voters if not is_gone(seen, pod)]
+    # A stopping pod never learns of the new server. It only has to leave the old one.
+    states = [
+        pod.report.servers.get(PRIMARY) if pod.report.revision == bundle.revision else None
+        for pod in voters
+        if pod.report and not pod.terminating
+    ]
+    refusal = next((state for state in states if state and state.problem), None)
+    known = [state for state in states if state]
+    state = refusal or (max(known, key=lambda each: each.read_only) if known and known == states else None)
+    has_written = before.primary == bundle.primary and state and not (state.problem or state.read_only)
+    facts = Facts(
+        named=bundle.primary,
+        state=state,
+        needs_writes=before.needs_writes or bool(has_written),
+        old_works=any(report.primary_works for report in seen.reports),
+        is_paused=bool(paused or before.pause_until),
+        holding_since=[pod.report.holding_since if pod.report else 0 for pod in voters],
     )
-    return bundle.primary if everyone_is_ready or not before else before.primary
+    primary, move = advance(Position(before.primary, before.move), facts, seen.now.timestamp())
+    return replace(before, primary=primary, move=move, needs_writes=facts.needs_writes)
+
+
+def _by_name(seen: Observed) -> list[Pod]:
+    return sorted(seen.pods, key=lambda pod: pod.name)
+
+
+def _orphans(seen: Observed) -> tuple[tuple[str, Backends], ...]:
+    lost = [
+        pod for pod in _by_name(seen) if pod.started_at and witnesses(seen, PRIMARY) and is_gone(seen, pod)
+    ]
+    return tuple(
+        (quota, count.own)
+        for pod in lost
+        for quota, count in (pod.last_report.headcounts.items() if pod.last_report else ())
+        if count.own.pids
+    )
 
 
 def is_undelivered(pod: Pod) -> bool:
     report = pod.report
-    return report is not None and (
-        report.files_lag or not pod.grant or report.grant_serial != pod.grant.serial
-    )
-
-
-def _claim(pod: Pod, name: str) -> Claim:
-    grant, report = pod.grant, pod.report
-    holding = report.holdings.get(name) if report else None
-    held = holding.held if holding else 0
-    share = grant.shares.get(name, 0) if grant else held
-    unconfirmed = (
-        grant.peaks.get(name, 0) if grant and not (report and report.grant_serial == grant.serial) else 0
-    )
-    if report is None and pod.ready:
-        # Out of reach, but perhaps still serving.
-        return Claim(share, max(share, unconfirmed), share, serving=False)
-    serving = report is not None and not pod.terminating
-    return Claim(share, max(share, held, unconfirmed), holding.wanted if holding else 0, serving)
+    # The kubelet delivers nothing to a stopping pod, however often it is nudged.
+    if report is None or pod.terminating:
+        return False
+    return report.files_lag or not pod.grant or report.grant_serial != pod.grant.serial
 
 
 def _peer_ids(pods: list[Pod]) -> dict[str, int]:
@@ -86,21 +111,56 @@ def _peer_ids(pods: list[Pod]) -> dict[str, int]:
     return ids
 
 
-def grants_of(
-    seen: Observed, bundle: Bundle, quotas: Mapping[str, Quota], *, replicas: int, paused: int
-) -> Grants:
-    pods = sorted(seen.pods, key=lambda pod: pod.name)
-    claims = {name: [_claim(pod, name) for pod in pods] for name in quotas}
-    shares = {name: divide(quota, claims[name]) for name, quota in quotas.items()}
+def _divide_all(
+    seen: Observed, quotas: Quotas, claims: Mapping[str, list[Claim]], before: Grant, replicas: int
+) -> tuple[dict[str, list[int]], dict[str, Place]]:
+    shares, places, stakes = {}, {}, ChainMap({}, seen.stakes)
+    for name, quota in quotas.by_name.items():
+        if not (server := quotas.servers.get(name)):
+            shares[name] = divide(quota, claims[name])
+            continue
+        place = place_of(
+            seen,
+            name,
+            quota,
+            claims[name],
+            available=server.max_connections - server.reserved,
+            replicas=replicas,
+            before=before.seats.get(name, Seat()),
+            stakes=stakes,
+        )
+        shares[name] = divide(place.part.quota, claims[name], room=place.part.room)
+        # Partners must count the new shares from now on, before any pod has them.
+        committed = sum(
+            max(claim.committed, share) for claim, share in zip(claims[name], shares[name], strict=True)
+        )
+        stake = place.stake._replace(
+            claim=place.stake.claim._replace(share=sum(shares[name]), committed=committed)
+        )
+        stakes[stake.mark], places[name] = stake, place._replace(stake=stake)
+    return shares, places
+
+
+def grants_of(seen: Observed, bundle: Bundle, limits: Quotas, *, replicas: int, paused: int) -> Grants:
+    pods, quotas = _by_name(seen), limits.by_name
+    before = decode_stored(seen.stored_config.get(STANDING_KEY), Grant) or Grant(0, "", bundle.primary, {})
+    claims = {
+        name: [claim_of(seen, pod, name, even=quota.total // replicas) for pod in pods]
+        for name, quota in quotas.items()
+    }
+    shares, places = _divide_all(seen, limits, claims, before, replicas)
     ids = _peer_ids(pods)
-    common = Grant(
-        serial=0,
+    servers = [PRIMARY, *(alias.quota for alias in bundle.aliases)]
+    common = replace(
+        _position(seen, bundle, before, claims[PRIMARY], paused=paused),
         revision=bundle.revision,
-        primary=_primary(seen, bundle),
         shares={name: standing_share(quota, replicas) for name, quota in quotas.items()},
+        seats={name: places[name].seat if name in places else Seat(mark_of(seen, name)) for name in servers},
         pause_until=paused,
         reconnect=seen.pooler.metadata.annotations.get(RECONNECT_ANNOTATION, "")[:64],
     )
+    # One pod is enough to end the backends of lost ones.
+    sweeper = next((pod for pod in pods if pod.report and pod.ready and not pod.terminating), None)
     peers = tuple(Peer(ids[pod.name], pod.address) for pod in pods if pod.address)
     by_pod = {}
     for index, pod in enumerate(pods):
@@ -113,6 +173,8 @@ def grants_of(
             shares={name: shares[name][index] for name in quotas},
             peer_id=ids[pod.name],
             peers=tuple(peer for peer in peers if peer.id != ids[pod.name]),
+            orphans=_orphans(seen) if pod is sweeper else (),
+            is_stopping=pod.terminating,
         )
         if grant != pod.grant:
             peaks = {name: claims[name][index].committed for name in quotas}
@@ -123,4 +185,5 @@ def grants_of(
         now = round(seen.now.timestamp(), 1)
         is_lost = is_undelivered(pod) and now - last.issued > REDELIVER_AFTER
         by_pod[pod.name] = replace(grant, issued=now) if grant != pod.grant or is_lost else grant
-    return Grants(by_pod, common, {name: sum(claim.committed for claim in claims[name]) for name in quotas})
+    committed = {name: sum(claim.committed for claim in claims[name]) for name in quotas}
+    return Grants(by_pod, common, committed, places)

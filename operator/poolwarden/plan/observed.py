@@ -1,5 +1,6 @@
 """Everything that one pass of the reconcile knows before it decides."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -8,15 +9,24 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from poolwarden.api.base import MAX_SECONDS, Json
-from poolwarden.api.pooler import Pooler, PoolerKey
+from poolwarden.api.pooler import Pooler
 from poolwarden.contract.grant import Grant
 from poolwarden.contract.message import Problem
-from poolwarden.contract.names import CLOSING_TIME, ENDPOINT_LAG, GRANT_ANNOTATION, REPLACEMENT_WAIT
+from poolwarden.contract.names import (
+    CLOSING_TIME,
+    CONTAINER,
+    ENDPOINT_LAG,
+    GRANT_ANNOTATION,
+    REPLACEMENT_WAIT,
+)
 from poolwarden.contract.report import Report
 from poolwarden.plan.install import Install
+from poolwarden.plan.sharing import Stake
 
 SecretData = Mapping[str, bytes]
 T = TypeVar("T")
+
+_STARTS_IN = timedelta(seconds=2)
 
 
 def decode_stored(text: bytes | str | None, kind: type[T]) -> T | None:
@@ -43,8 +53,13 @@ class Pod:
     restart: Restart | None = None
     # Why it does not run, if Kubernetes says.
     trouble: str = ""
+    # Since when its engine has run, if it runs, and whether it has been ready and is no longer.
+    started_at: datetime | None = None
+    has_failed_probe: bool = False
     grant: Grant | None = None
     report: Report | None = None
+    # The report that it gave before it fell silent.
+    last_report: Report | None = None
 
 
 def _trouble(status: Json) -> str:
@@ -73,6 +88,13 @@ def _restart(status: Json) -> Restart | None:
     return max(restarts, default=None)
 
 
+def _started_at(status: Json) -> datetime | None:
+    for container in status.get("containerStatuses", ()):
+        if container["name"] == CONTAINER and (running := container["state"].get("running")):
+            return datetime.fromisoformat(running["startedAt"])
+    return None
+
+
 def longest_drain(drain_timeout: int) -> int:
     # Sessions get drainTimeout to leave, and a transaction begun at the last moment gets it again.
     return REPLACEMENT_WAIT + ENDPOINT_LAG + CLOSING_TIME + 2 * drain_timeout + 10
@@ -88,11 +110,20 @@ def read_pod(pod: Json, now: datetime, *, drain_timeout: int = MAX_SECONDS) -> P
         ends and now > datetime.fromisoformat(ends) + timedelta(seconds=5 - spare)
     ):
         return None
-    annotations = metadata.get("annotations", {})
+    annotations, started_at = metadata.get("annotations", {}), _started_at(status)
+    readiness: Json = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
+    is_ready, changed_at = readiness.get("status") == "True", readiness.get("lastTransitionTime")
     return Pod(
         name=metadata["name"],
         address=status.get("podIP", ""),
-        ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
+        ready=is_ready,
+        started_at=started_at,
+        has_failed_probe=bool(
+            started_at
+            and changed_at
+            and not is_ready
+            and datetime.fromisoformat(changed_at) > started_at + _STARTS_IN
+        ),
         terminating=bool(ends),
         restart=_restart(status),
         trouble=_trouble(status),
@@ -122,8 +153,9 @@ class Observed:
     pods: Sequence[Pod] = ()
     # The most containers of each Deployment in spec.clients, None where absent.
     containers: Mapping[str, int | None] = field(default_factory=dict)
-    # The other poolers' budgets, by the identity of the server.
-    neighbours: Mapping[str, Mapping[PoolerKey, int]] = field(default_factory=dict)
+    # Every pooler's stake in each of its servers, by mark, and the seconds for which they have been gathered.
+    stakes: dict[str, Stake] = field(default_factory=dict, repr=False)
+    led_for: float = math.inf
 
     @property
     def staying(self) -> list[Pod]:

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from poolwarden.api.status import ServerBudget
 from poolwarden.contract.bundle import LoginKind
-from poolwarden.contract.quotas import PRIMARY, least_share, user_clients_quota, user_servers_quota
+from poolwarden.contract.quotas import (
+    PRIMARY,
+    database_quota,
+    least_share,
+    user_clients_quota,
+    user_servers_quota,
+)
 from poolwarden.contract.report import ServerState
 from poolwarden.plan import budget
 from poolwarden.plan.budget import Quota
@@ -17,13 +23,6 @@ class Quotas(NamedTuple):
     by_name: dict[str, Quota]
     # The servers whose limit is known, by the name of their quota.
     servers: dict[str, ServerBudget]
-    identities: dict[str, str]
-
-    def by_server(self) -> dict[str, int]:
-        totals: Counter[str] = Counter()
-        for name, server in self.identities.items():
-            totals[server] += self.by_name[name].total
-        return {server: total for server, total in totals.items() if server}
 
 
 def _last_known(seen: Observed, name: str) -> ServerState | None:
@@ -40,7 +39,7 @@ def _last_known(seen: Observed, name: str) -> ServerState | None:
 
 def quotas_of(seen: Observed, config: Config, replicas: int) -> Quotas:
     spec, bundle = seen.pooler.spec, config.bundle
-    quotas = Quotas({}, {}, {})
+    quotas = Quotas({}, {})
     with_lookup = bool(bundle.roles(LoginKind.LOOKUP))
     others = sorted({alias.quota for alias in bundle.aliases} - {PRIMARY})
     states = {name: _last_known(seen, name) for name in (PRIMARY, *others)}
@@ -58,7 +57,6 @@ def quotas_of(seen: Observed, config: Config, replicas: int) -> Quotas:
         )
         total //= names_of[state.identity] or 1
         quotas.by_name[name] = budget.server_quota(total, least=least)
-        quotas.identities[name] = state.identity
         quotas.servers[name] = ServerBudget(
             server=str(bundle.primary) if name == PRIMARY else name,
             max_connections=state.max_connections,
@@ -71,4 +69,8 @@ def quotas_of(seen: Observed, config: Config, replicas: int) -> Quotas:
             quotas.by_name[user_servers_quota(role)] = Quota(user.max_server_connections, 1)
         if user.max_client_connections:
             quotas.by_name[user_clients_quota(role)] = Quota(user.max_client_connections, 1)
+    for report in seen.reports:
+        for name, most in report.limits.items():
+            if name.startswith((user_servers_quota(""), database_quota(""))):
+                quotas.by_name[name] = min(quotas.by_name.get(name, Quota(most, 1)), Quota(most, 1))
     return quotas

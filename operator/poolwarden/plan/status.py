@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from poolwarden.api.base import Json
-from poolwarden.api.status import BudgetStatus, Condition, Status
+from poolwarden.api.status import BudgetStatus, Condition, Partner, ServerBudget, Status
 from poolwarden.api.status import ConditionType as Type
 from poolwarden.contract.message import Problem
 from poolwarden.contract.quotas import PRIMARY
@@ -12,6 +12,7 @@ from poolwarden.contract.reasons import Reason
 from poolwarden.plan.conditions import capacity, health, rollout
 from poolwarden.plan.conditions.verdict import Verdict, failed, timestamp
 from poolwarden.plan.observed import Observed
+from poolwarden.plan.partners import Place
 from poolwarden.plan.wanted import Wanted
 
 # Causes that only an edit mends.
@@ -92,11 +93,26 @@ def _verdicts(seen: Observed, wanted: Wanted, refusals: Sequence[Problem]) -> di
     return _summary(ready) | verdicts
 
 
+def _with_parts(server: ServerBudget, place: Place) -> ServerBudget:
+    # The names of another namespace's poolers are not this one's readers' business.
+    near = [each for each in place.other_poolers if each.pooler.namespace == place.stake.pooler.namespace]
+    parts = {
+        "granted": place.stake.claim.share,
+        "partners": [Partner(name=each.pooler.name, granted=each.claim.share) for each in near],
+        "granted_elsewhere": sum(each.claim.share for each in place.other_poolers if each not in near),
+        "outsiders": place.outsiders,
+    }
+    return server.model_copy(update=parts)
+
+
 def status_of(seen: Observed, wanted: Wanted | Problem, refusals: Sequence[Problem]) -> Status:
     before, generation = seen.pooler.status, seen.pooler.metadata.generation
     if isinstance(wanted, Problem):
         return blocked_status(before, wanted, generation=generation, now=seen.now)
-    servers = dict(wanted.quotas.servers)
+    servers = {
+        name: _with_parts(server, wanted.grants.places[name])
+        for name, server in wanted.quotas.servers.items()
+    }
     primary = servers.pop(PRIMARY, None)
     return Status(
         observed_generation=generation,
@@ -111,7 +127,9 @@ def status_of(seen: Observed, wanted: Wanted | Problem, refusals: Sequence[Probl
 
 def differs_only_in_load(before: Status, after: Status) -> bool:
     """Such a change can wait: the figures move all the time."""
-    in_use: Json = {"in_use": True, "others": {"__all__": {"in_use"}}}
+    figures: Json = dict.fromkeys(("in_use", "granted", "granted_elsewhere", "outsiders"), True)
+    figures["partners"] = {"__all__": {"granted"}}
+    in_use = figures | {"others": {"__all__": figures}}
 
     def steady(status: Status) -> object:
         conditions = [

@@ -57,6 +57,6 @@ def plan(seen: Observed) -> Wanted | Problem:
     # The Paused condition reports an order that cannot be read.
     with suppress(ValueError):
         paused = pause_until(seen)
-    grants = grants_of(seen, config.bundle, quotas.by_name, replicas=replicas, paused=paused)
+    grants = grants_of(seen, config.bundle, quotas, replicas=replicas, paused=paused)
     objects = children(seen, keys, config, standing=grants.standing, replicas=replicas)
     return Wanted(replicas, config, quotas, grants, objects)

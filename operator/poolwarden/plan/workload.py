@@ -29,9 +29,14 @@ def _is_named(item: Any) -> bool:
     return isinstance(item, dict) and isinstance(item.get("name"), str)
 
 
-def _probe(path: str, *, period: int, failures: int) -> Json:
+def _probe(path: str, *, period: int, timeout: int, failures: int) -> Json:
     check = {"path": path, "port": "metrics"}
-    return {"httpGet": check, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+    return {
+        "httpGet": check,
+        "periodSeconds": period,
+        "timeoutSeconds": timeout,
+        "failureThreshold": failures,
+    }
 
 
 def _container(seen: Observed) -> Json:
@@ -50,12 +55,14 @@ def _container(seen: Observed) -> Json:
             "capabilities": {"drop": ["ALL"]},
         },
         # Neither probe involves the database or a free connection: an outage or a flood restarts nothing.
-        "readinessProbe": _probe("/readyz", period=1, failures=names.READINESS_FAILURES),
-        "livenessProbe": _probe("/healthz", period=10, failures=6),
+        "readinessProbe": _probe("/readyz", period=1, timeout=3, failures=names.READINESS_FAILURES),
+        # An engine that hangs cannot drain, and its share is of no use to anybody until it has gone.
+        "livenessProbe": _probe("/healthz", period=5, timeout=5, failures=5)
+        | {"terminationGracePeriodSeconds": 1},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             {"name": "pooler-config", "mountPath": str(names.CONFIG_DIR)},
-            {"name": "pooler-work", "mountPath": "/tmp"},
+            {"name": "pooler-work", "mountPath": str(names.WORK_DIR)},
         ],
     }
 

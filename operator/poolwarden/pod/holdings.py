@@ -1,22 +1,17 @@
 """What the pod tells the operator of each quota: the most it may be using, and how much it could use."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 
-from poolwarden.contract.quotas import user_clients_quota, user_servers_quota
+from poolwarden.contract.quotas import database_quota, user_clients_quota, user_servers_quota
 from poolwarden.contract.report import Holding
+from poolwarden.contract.shares import coarse
 from poolwarden.engine.engine import Engine
 from poolwarden.engine.pools import UserPool
 
 
-def _coarse(number: int) -> int:
-    """Rounds up in steps of a fifth, so that the report changes less often than the load."""
-    return number if number <= 5 else math.ceil(1.2 ** math.ceil(math.log(number, 1.2)))
-
-
-def _of_user(share: int, *, used: int, want: int) -> Holding:
-    return Holding(max(share, used), 0, _coarse(want + 1))
+def _of_limit(share: int, *, used: int, want: int) -> Holding:
+    return Holding(max(share, used), 0, coarse(want + 1))
 
 
 def holdings(engine: Engine, wants: Mapping[UserPool, int]) -> dict[str, Holding]:
@@ -35,13 +30,30 @@ def holdings(engine: Engine, wants: Mapping[UserPool, int]) -> dict[str, Holding
     for quota, upstream in engine.servers.by_quota.items():
         if quota in shares:
             used = len(upstream.share.slots) + (upstream.overhead if shares[quota] else 0)
-            wanted = upstream.overhead + _coarse(max(of_server[quota], warm[quota]) + 1)
+            wanted = upstream.overhead + coarse(max(of_server[quota], warm[quota]) + 1)
             found[quota] = Holding(max(shares[quota], used), used, wanted)
+    monitor, by_database = engine.servers.primary.monitor, engine.pools.by_limited_database()
+    health_role = monitor.connection.role if monitor else None
     for quota in shares.keys() - found.keys():
         share, user = shares[quota], quota.partition("/")[2]
         if quota == user_servers_quota(user):
-            used = limits[user].used + share - limits[user].size if user in limits else 0
-            found[quota] = _of_user(share, used=used, want=of_user[user])
+            used = (limits[user].used if user in limits else 0) + (user == health_role and share > 1)
+            found[quota] = _of_limit(share, used=used, want=of_user[user])
         elif quota == user_clients_quota(user):
-            found[quota] = _of_user(share, used=engine.roster.by_user[user], want=engine.roster.by_user[user])
+            found[quota] = _of_limit(
+                share, used=engine.roster.by_user[user], want=engine.roster.by_user[user]
+            )
+        elif quota == database_quota(user):
+            entries = by_database.get(quota, [])
+            used = sum(entry.pool.open + entry.pool.closing for entry in entries)
+            found[quota] = _of_limit(share, used=used, want=sum(wants.get(entry, 0) for entry in entries))
     return found
+
+
+def server_limits(engine: Engine) -> dict[str, int]:
+    """By quota, the CONNECTION LIMIT of each role and database that this pod serves."""
+    if not (limits := engine.servers.primary.witness.limits):
+        return {}
+    users = engine.config.logins.keys() | engine.pools.limits.keys()
+    quotas = [*map(user_servers_quota, users), *engine.pools.by_limited_database()]
+    return {quota: limits[quota].most for quota in quotas if quota in limits}

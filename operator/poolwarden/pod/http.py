@@ -1,4 +1,4 @@
-"""The pod's HTTP endpoints. They only read."""
+"""The pod's HTTP endpoints. All but one only read, and that one needs the operator's signature."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ import time
 import msgspec
 from aiohttp import web
 
-from poolwarden.contract.names import REPORT_PORT, SNAPSHOT_PORT
+from poolwarden.contract.names import REPORT_PORT, SIGNATURE_HEADER, SNAPSHOT_PORT
 from poolwarden.pod import metrics, snapshot
 from poolwarden.pod.reporter import Reporter
 from poolwarden.pod.supervisor import Supervisor
@@ -33,6 +33,10 @@ async def serve(supervisor: Supervisor, reporter: Reporter) -> None:
         )
         return web.Response(body=reporter.encoded, content_type=_JSON, headers={"ETag": reporter.version})
 
+    async def take_grant(request: web.Request) -> web.Response:
+        is_taken = supervisor.receive(await request.read(), request.headers.get(SIGNATURE_HEADER, ""))
+        return web.Response(status=204 if is_taken else 403)
+
     async def scrape(_: web.Request) -> web.Response:
         async with turn:
             body = await metrics.scrape(supervisor, reporter.report)
@@ -48,12 +52,12 @@ async def serve(supervisor: Supervisor, reporter: Reporter) -> None:
         return web.Response(body=msgspec.json.encode(taken), content_type=_JSON)
 
     public = {"/healthz": healthy, "/readyz": ready, "/report": report, "/metrics": scrape}
-    for host, port, handlers in (
-        (None, REPORT_PORT, public),
-        ("127.0.0.1", SNAPSHOT_PORT, {"/snapshot": take_snapshot}),
+    for host, port, routes in (
+        (None, REPORT_PORT, [*(web.get(*each) for each in public.items()), web.put("/grant", take_grant)]),
+        ("127.0.0.1", SNAPSHOT_PORT, [web.get("/snapshot", take_snapshot)]),
     ):
         app = web.Application()
-        app.add_routes(web.get(path, handler) for path, handler in handlers.items())
+        app.add_routes(routes)
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, host, port).start()

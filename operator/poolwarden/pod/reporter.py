@@ -9,10 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from poolwarden.contract.quotas import PRIMARY
-from poolwarden.contract.report import Holding, Pin, Report, Transaction
+from poolwarden.contract.report import Headcount, Holding, Pin, Report, Transaction
 from poolwarden.engine.engine import Engine
 from poolwarden.engine.pool.model import BUSY
-from poolwarden.pod.holdings import holdings
+from poolwarden.pod.holdings import holdings, server_limits
+from poolwarden.pod.orders import holding_since
 from poolwarden.pod.service import ServiceCheck
 from poolwarden.pod.supervisor import Supervisor
 from poolwarden.protocol.startup import printable
@@ -68,6 +69,15 @@ def _is_held(engine: Engine, blockers: tuple[Transaction, ...]) -> bool:
     return all(slot.state == BUSY for slot in slots) and (bool(blockers) or not slots)
 
 
+def _headcounts(engine: Engine, now: float) -> dict[str, Headcount]:
+    witnesses = {quota: upstream.witness for quota, upstream in engine.servers.by_quota.items()}
+    return {
+        quota: each.headcount
+        for quota, each in witnesses.items()
+        if each.headcount and each.tally.latest(now)
+    }
+
+
 class Reporter:
     def __init__(self, supervisor: Supervisor) -> None:
         self.report = Report()
@@ -103,9 +113,11 @@ class Reporter:
         is_settled = logins_checked or not primary or all(map(primary.has_checked, bundle.logins))
         self._has_settled |= is_settled
         # An outage does not end it, and a drain only once the Service has another pod.
-        self.is_ready = (
-            self._has_settled and bool(grant.shares.get(PRIMARY)) and not (drain and drain.has_left)
+        in_use = engine.servers.primary
+        has_share = (
+            in_use.granted > 0 and not in_use.witness.has_no_room and not supervisor.mounts.is_out_of_reach
         )
+        self.is_ready = self._has_settled and has_share and not (drain and drain.has_left)
         if (supervisor.mounts.bundle or bundle).revision == grant.revision:
             self._in_step_at = self.updated_at
         is_healthy = is_settled and primary and primary.works and grant.primary == bundle.primary
@@ -116,10 +128,13 @@ class Reporter:
             rejected=supervisor.rejected,
             files_lag=self.updated_at - self._in_step_at > _FILES_MAY_LAG,
             grant_serial=grant.serial,
+            is_ready=self.is_ready,
             peer_id=engine.roster.peer_id,
             peers=grant.peers,
             holdings=self._steady(holdings(engine, supervisor.demands.wants())),
             servers={quota: monitor.state for quota, monitor in monitors.items() if monitor.state},
+            headcounts=_headcounts(engine, self.updated_at),
+            limits=server_limits(engine),
             logins_checked=logins_checked,
             login_problems=login_problems,
             service_passed=self._service.passed,
@@ -131,7 +146,8 @@ class Reporter:
             else 0,
             blockers=blockers,
             primary=grant.primary,
-            ready_to_switch=supervisor.switchover.ready,
+            primary_works=in_use.monitor is not None and in_use.monitor.works,
+            holding_since=0 if in_use.share.slots else holding_since(grant),
             reconnected=grant.reconnect,
             draining=drain is not None,
         )
@@ -139,6 +155,8 @@ class Reporter:
     def update(self) -> None:
         self.updated_at, supervisor = time.monotonic(), self._supervisor
         report = self._build(supervisor.engine) if supervisor.engine else Report(rejected=supervisor.rejected)
+        trust = supervisor.trust
+        report = replace(report, challenge=trust.challenge, doubts_grant=trust.doubts_since is not None)
         if report != self.report:
             self.report, self.encoded = report, msgspec.json.encode(report)
             self.version = secrets.token_hex(4)

@@ -1,5 +1,6 @@
 """What clients see when the server stops, is full or loses a backend."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,7 @@ import psycopg
 import pytest
 
 from tests.harness.raw import Raw
-from tests.harness.wait import wait_for
+from tests.harness.wait import fails, wait_for
 
 
 def test_a_query_fails_at_once_when_the_server_has_stopped_and_works_when_it_is_back(local, own_postgres):
@@ -37,13 +38,15 @@ def test_a_client_that_was_in_the_queue_outlasts_a_restart_of_the_server(local, 
         assert waiting.result() == "1"
 
 
-def test_clients_wait_when_the_server_refuses_for_want_of_slots(local, server):
-    p = local(role=server.create_role(options="CONNECTION LIMIT 3"))
-    with ThreadPoolExecutor(12) as threads:
-        assert list(threads.map(lambda n: p.sql("SELECT %s FROM pg_sleep(0.1)", [n])[0][0], range(24))) == [
-            *range(24)
-        ]
-    assert "too many connections for role" in server.log()
+def test_clients_wait_when_the_server_refuses_for_want_of_slots(local, own_postgres):
+    p = local(postgres=own_postgres(max_connections=10))
+    with ThreadPoolExecutor() as threads, contextlib.ExitStack() as outsiders:
+        wait_for(lambda: fails(lambda: outsiders.enter_context(p.postgres.connect(role=p.role))), interval=0)
+        refusals = p.postgres.log().count("FATAL")
+        waiting = threads.submit(p.sql, "SELECT 1")
+        wait_for(lambda: p.postgres.log().count("FATAL") > refusals + 1)
+        outsiders.close()
+        assert waiting.result() == [(1,)]
 
 
 def test_a_long_lock_wait_is_logged_once(local, own_postgres):

@@ -37,7 +37,7 @@ def plan(
     from poolwarden.cli.offline.documents import parse_objects, read_text
     from poolwarden.cli.offline.fit import fit
     from poolwarden.cli.offline.manifest import poolers_in
-    from poolwarden.cli.offline.proposal import Flags, blank_pooler, propose, unchecked
+    from poolwarden.cli.offline.proposal import Flags, blank_pooler, propose, sharing_servers, unchecked
     from poolwarden.cli.terminal import show_result, tell
     from poolwarden.cli.views.plan import as_json, as_text
 
@@ -53,7 +53,7 @@ def plan(
     )
     objects = parse_objects(read_text(file)) if file else [blank_pooler()]
     plans = [propose(pooler, objects, flags) for pooler in poolers_in(objects, namespace)]
-    results = [(planned, fit(planned)) for planned in plans]
+    results = [(planned, fit(planned)) for planned in sharing_servers(plans)]
     for note in (note for planned in plans for note in unchecked(planned)):
         tell(f"note: {note}")
     parts = [part for result in results for part in ("", *as_text(*result))]

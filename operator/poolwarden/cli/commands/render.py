@@ -19,7 +19,7 @@ def render(
 
     objects, rendered = parse_objects(read_text(file)), []
     for pooler in poolers_in(objects, namespace):
-        seen, wanted, placeholders = plan_offline(pooler, objects, vcpus=vcpus)
+        seen, wanted, placeholders, *_ = plan_offline(pooler, objects, vcpus=vcpus)
         if placeholders:
             tell(
                 f"note: placeholders stand for Secrets that are not in the file: {listed(placeholders, ', ')}"

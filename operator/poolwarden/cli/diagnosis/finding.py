@@ -24,6 +24,8 @@ class Cause(StrEnum):
     CORE_SATURATED = "CoreSaturated"
     CLIENT_LIMIT = "ClientLimitReached"
     USER_LIMIT = "UserLimitReached"
+    DATABASE_LIMIT = "DatabaseLimitReached"
+    BUDGET_SHARED = "BudgetShared"
     BUDGET_REACHED = "BudgetReached"
     POOL_TOO_SMALL = "PoolTooSmall"
     SLOW_CONNECT = "SlowToConnect"

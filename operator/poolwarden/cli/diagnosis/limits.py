@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from poolwarden.cli import words
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
 from poolwarden.cli.diagnosis.scene import Limit, Queue, Scene, waiting
 from poolwarden.contract.quotas import user_servers_quota
@@ -11,6 +12,7 @@ from poolwarden.plan.conditions.verdict import counted
 
 # An administrator's, a migration's, a monitor's.
 _KEPT_FREE = 3
+_MOST_OF_IT = 0.85
 _IF_IT_HAS_ROOM = "if the database has CPU to spare"
 
 
@@ -33,6 +35,14 @@ def _pool_too_small(scene: Scene, queues: Sequence[Queue]) -> Finding:
 
 def _user_limit(scene: Scene, user: str, queues: Sequence[Queue]) -> Finding:
     limit = sum(scene.share(pod, user_servers_quota(user)) for pod in scene.snapshots)
+    on_server = scene.snapshots[queues[0].pod].report.limits.get(user_servers_quota(user))
+    if on_server is not None and limit >= on_server:
+        return Finding(
+            Cause.USER_LIMIT,
+            f"{user} has reached its CONNECTION LIMIT of {on_server} on the server.",
+            some(waiting(queues)),
+            "Raise it with ALTER ROLE, unless that user is meant to wait.",
+        )
     return Finding(
         Cause.USER_LIMIT,
         f"{user} has reached its maxServerConnections, of which the pods hold {limit}.",
@@ -41,7 +51,30 @@ def _user_limit(scene: Scene, user: str, queues: Sequence[Queue]) -> Finding:
     )
 
 
+def _database_limit(queues: Sequence[Queue]) -> Finding:
+    return Finding(
+        Cause.DATABASE_LIMIT,
+        "The database has reached its CONNECTION LIMIT on the server.",
+        some(waiting(queues)),
+        "Raise it with ALTER DATABASE, unless its clients are meant to wait.",
+    )
+
+
 def _budget_reached(scene: Scene, quota: str, state: ServerState, queues: Sequence[Queue]) -> Finding:
+    recorded = scene.recorded_budget(quota)
+    if (
+        recorded
+        and (parts := words.parts(recorded))
+        and recorded.granted < recorded.connections * _MOST_OF_IT
+    ):
+        return Finding(
+            Cause.BUDGET_SHARED,
+            f"Others use {scene.server(quota)} too, "
+            f"so this pooler has only a part of its budget of {recorded.connections}.",
+            [*some(waiting(queues)), parts],
+            f"Raise the server's max_connections, {_IF_IT_HAS_ROOM}. Or lower what the others take: "
+            "spec.budget of a pooler, and CONNECTION LIMIT of an outsider's role.",
+        )
     total = scene.budget(state)
     opened = sum(scene.opened(pod, quota) for pod in scene.snapshots)
     at_limit = {queue.pod for queue in queues}
@@ -100,10 +133,12 @@ def limits_reached(scene: Scene, queues: Sequence[Queue]) -> Iterator[Finding]:
     for queue in queues:
         if queue.limit == Limit.USER:
             of_user[queue.pool.user].append(queue)
-        elif queue.limit != Limit.POOL:
+        elif queue.limit not in (Limit.POOL, Limit.DATABASE):
             of_server[queue.quota].append(queue)
     if full := [queue for queue in queues if queue.limit == Limit.POOL]:
         yield _pool_too_small(scene, full)
+    if full := [queue for queue in queues if queue.limit == Limit.DATABASE]:
+        yield _database_limit(full)
     for user, behind in of_user.items():
         yield _user_limit(scene, user, behind)
     for quota, behind in of_server.items():

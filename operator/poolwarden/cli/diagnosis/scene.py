@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from poolwarden.api.pooler import Pooler
+from poolwarden.api.status import ServerBudget
 from poolwarden.cli import words
 from poolwarden.contract.message import Server
-from poolwarden.contract.quotas import PRIMARY, least_share, user_servers_quota
+from poolwarden.contract.quotas import PRIMARY, database_quota, least_share, user_servers_quota
 from poolwarden.contract.report import Holding, ServerState
 from poolwarden.contract.snapshot import Activity, Backend, Link, Pool, Snapshot
 from poolwarden.plan.budget import connections
@@ -25,6 +26,7 @@ _NOT_FOR_POOLS = least_share(with_lookup=True) + 1
 class Limit(Enum):
     POOL = auto()
     USER = auto()
+    DATABASE = auto()
     BUDGET = auto()
     NONE = auto()
 
@@ -82,6 +84,11 @@ class Scene:
         wanted = self.pooler.spec.budget
         return connections(wanted, max_connections=state.max_connections, reserved=state.reserved)
 
+    def recorded_budget(self, quota: str) -> ServerBudget | None:
+        budget = self.pooler.status.budget
+        servers = [budget, *budget.others] if budget else []
+        return next((each for each in servers if each.server == self.server(quota).lower()), None)
+
     def share(self, pod: str, quota: str) -> int:
         holding = self.snapshots[pod].report.holdings.get(quota)
         return holding.held if holding else 0
@@ -94,6 +101,12 @@ class Scene:
         # The health check may be one of the user's.
         if own and sum(p.open for p in snapshot.pools if p.user == pool.user) + 1 >= own.held:
             return Limit.USER
+        aliases = {alias.name: alias.database or alias.name for alias in self.pooler.spec.databases}
+        name = aliases.get(pool.database, pool.database)
+        if quota == PRIMARY and database_quota(name) in snapshot.report.limits:
+            opened = sum(p.open for p in snapshot.pools if aliases.get(p.database, p.database) == name)
+            if opened + 1 >= self.share(pod, database_quota(name)):
+                return Limit.DATABASE
         if pool.opening > pool.active:
             return Limit.NONE
         holding = snapshot.report.holdings.get(quota, Holding(0, 0, 0))

@@ -84,10 +84,12 @@ def _ceilings(planned: Planned, applications: list[Application], client_room: in
                     _Ceiling(own, user.max_server_connections, f"Raise maxServerConnections of {role}")
                 )
     if PRIMARY in wanted.quotas.servers:
-        quota = wanted.quotas.by_name[PRIMARY]
+        quota = planned.part or wanted.quotas.by_name[PRIMARY]
         # Each pod keeps its least share, less the pooled connection in it, and one spare.
         room = max(0, quota.total - quota.reserve - quota.least * wanted.replicas)
-        ceilings.append(_Ceiling(in_session_mode, room, "Raise spec.budget"))
+        ceilings.append(
+            _Ceiling(in_session_mode, room, "Raise max_connections" if planned.part else "Raise spec.budget")
+        )
     return ceilings
 
 
@@ -108,7 +110,7 @@ def engine(workload: Workload, pooling: Pooling, part: Fraction) -> Engine | Non
 
 
 def fit(planned: Planned) -> Fit:
-    seen, wanted, _ = planned
+    seen, wanted = planned.seen, planned.wanted
     pooling, applications = seen.pooler.spec.pooling, _applications(planned)
     client_room = clients.surviving_pods(wanted.replicas) * pooling.max_client_connections
     exceeded = [c for c in _ceilings(planned, applications, client_room) if c.needed > c.room]
@@ -120,6 +122,11 @@ def fit(planned: Planned) -> Fit:
         for c in exceeded
         if c.cure
     ]
+    if (part := planned.part) and part.total - part.reserve < part.least * wanted.replicas:
+        problems.append(
+            f"Its part of the shared budget is {part.total - part.reserve}, and each of its pods needs {part.least}. "
+            "Raise max_connections, or run fewer pods."
+        )
     advised = []
     for application in applications:
         parts = [Fraction(c.room, c.needed) for c in exceeded if application in c.applications]

@@ -15,6 +15,7 @@ from poolwarden.cli.errors import Failure
 from poolwarden.cli.offline.foreign import Foreign, Metadata, read
 from poolwarden.contract.message import Problem
 from poolwarden.plan import clients, sizing
+from poolwarden.plan.budget import Quota
 from poolwarden.plan.install import Install
 from poolwarden.plan.keys import renew_keys
 from poolwarden.plan.logins import named_secrets
@@ -58,6 +59,9 @@ class Planned(NamedTuple):
     wanted: Wanted
     # The Secrets that the file does not hold.
     placeholders: list[str]
+    # The other poolers of the input that name its server, and its part of the budget when all are busy.
+    partners: Sequence[str] = ()
+    part: Quota | None = None
 
 
 def poolers_in(objects: Sequence[Json], namespace: str | None) -> list[Pooler]:

@@ -9,6 +9,9 @@ from poolwarden.api.pooler import Pooler
 from poolwarden.cli.errors import Failure
 from poolwarden.cli.offline.foreign import read
 from poolwarden.cli.offline.manifest import Planned, plan_offline
+from poolwarden.contract.quotas import PRIMARY
+from poolwarden.plan.budget import Claim
+from poolwarden.plan.sharing import Stake, part_of
 
 # PostgreSQL's default superuser_reserved_connections.
 _RESERVED = 3
@@ -45,6 +48,29 @@ def propose(pooler: Pooler, objects: Sequence[Json], flags: Flags) -> Planned:
     if not planned.seen.size.vcpus:
         raise Failure(f"{pooler.key.name} takes its size from vcpusFrom, which needs a cluster. Pass --vcpus")
     return planned
+
+
+def _busy(planned: Planned) -> Stake:
+    stake = planned.wanted.grants.places[PRIMARY].stake
+    return stake._replace(claim=Claim(0, 0, stake.ceiling.total, serving=True))
+
+
+def sharing_servers(plans: Sequence[Planned]) -> Iterator[Planned]:
+    for planned in plans:
+        bundle, server = planned.wanted.config.bundle, planned.wanted.quotas.servers.get(PRIMARY)
+        others = [
+            each
+            for each in plans
+            if each is not planned and each.wanted.config.bundle.primary == bundle.primary
+        ]
+        part = None
+        if server and others:
+            partners = [_busy(each) for each in others if PRIMARY in each.wanted.grants.places]
+            available = server.max_connections - server.reserved
+            part = part_of(
+                _busy(planned), partners, available=available, outsiders=0, witnessed={}, now=0
+            ).quota
+        yield planned._replace(partners=[each.seen.pooler.key.name for each in others], part=part)
 
 
 def unchecked(planned: Planned) -> Iterator[str]:

@@ -10,7 +10,7 @@ from poolwarden.cli.offline.manifest import Planned
 from poolwarden.cli.terminal import styled, table
 from poolwarden.contract.quotas import PRIMARY
 from poolwarden.plan import budget, clients
-from poolwarden.plan.conditions.verdict import counted
+from poolwarden.plan.conditions.verdict import counted, listed
 
 
 def as_json(planned: Planned, fit: Fit) -> Json:
@@ -32,6 +32,8 @@ def as_json(planned: Planned, fit: Fit) -> Json:
         "pods": planned.wanted.replicas,
         "clientRoom": fit.client_room,
         "budget": server and server.connections,
+        "sharedWith": planned.partners,
+        "partWhenAllAreBusy": planned.part and planned.part.total - planned.part.reserve,
     }
 
 
@@ -60,6 +62,12 @@ def _chain(planned: Planned, fit: Fit) -> Iterator[tuple[str, str, object]]:
     if server := planned.wanted.quotas.servers.get(PRIMARY):
         rule = "spec.budget.connections, within" if spec.budget.connections else percent
         yield "Budget", f"{rule} (max_connections - {server.reserved} reserved)", server.connections
+        if part := planned.part:
+            yield (
+                "Its part",
+                f"when {listed(planned.partners, ', ')} and it are all busy",
+                part.total - part.reserve,
+            )
         yield "Database takes", "max_connections", server.max_connections
     else:
         yield "Budget", "not checked: pass --max-connections", spec.budget.connections or "?"

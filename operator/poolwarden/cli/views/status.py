@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from poolwarden.api.base import Json
 from poolwarden.api.pooler import Pooler
 from poolwarden.api.status import Condition, ConditionType, Status
+from poolwarden.cli import words
 from poolwarden.cli.terminal import styled, table
 from poolwarden.contract.message import Server
 from poolwarden.contract.names import DIRECT_PORT, PROXY_PORT
@@ -57,7 +58,8 @@ def details(pooler: Pooler) -> Iterator[RenderableType]:
         *(
             (
                 "Budget",
-                f"{s.in_use} of {s.connections} in use on {s.server} (max_connections {s.max_connections})",
+                f"{s.in_use} of {s.connections} in use on {s.server} (max_connections {s.max_connections}). "
+                f"{words.parts(s)}".rstrip(". "),
             )
             for s in servers
         ),

@@ -12,12 +12,14 @@ from poolwarden.engine import silence
 from poolwarden.engine.config import client_context
 from poolwarden.engine.server.connection import Connection, cause
 from poolwarden.engine.stream import Stream
-from poolwarden.protocol import errors, startup
+from poolwarden.protocol import errors, messages, startup
 
 CONNECT_TIMEOUT = 3
 LOGIN_TIMEOUT = 10
 _NAME_MISMATCH = (62, 64)
 _EXPIRED = 10
+# These routines of PostgreSQL's miscinit.c and postinit.c refuse for a role's limit and for a database's.
+_CHECKS_A_LIMIT = ("InitializeSessionUserId", "CheckMyDatabase")
 
 
 class Unreachable(ConnectionError):
@@ -140,6 +142,8 @@ def login_problem(server: Server, login: Login, database: str, error: OSError) -
         return Problem(
             Reason.LOGIN_REFUSED, f"{said} Allow that login, or name another database in spec.database.name."
         )
-    if sqlstate == errors.TOO_MANY_CONNECTIONS:
-        return Problem(Reason.TOO_MANY_CONNECTIONS, f"{said} Others use the slots that the budget counts on.")
+    if isinstance(error, errors.Refused) and sqlstate == errors.TOO_MANY_CONNECTIONS:
+        if errors.field(error.message[messages.HEADER :], b"R") in _CHECKS_A_LIMIT:
+            return Problem(Reason.AT_CONNECTION_LIMIT, f"{said} Raise that CONNECTION LIMIT.")
+        return Problem(Reason.TOO_MANY_CONNECTIONS, f"{said} Find who has them in pg_stat_activity.")
     return Problem(Reason.SERVER_UNAVAILABLE, said)

@@ -12,6 +12,13 @@ from poolwarden.engine.server.dial import LOGIN_TIMEOUT, dial
 from poolwarden.protocol import errors
 from poolwarden.protocol.startup import Parameters
 
+# With these the server ends an idle backend 19 s after its pod has vanished.
+_KEEPALIVES: Parameters = (
+    (b"tcp_keepalives_idle", b"10"),
+    (b"tcp_keepalives_interval", b"3"),
+    (b"tcp_keepalives_count", b"3"),
+)
+
 
 class Keyring:
     """What the pod has learned from clients' logins, for roles whose password it does not hold."""
@@ -39,9 +46,25 @@ class Gateway:
         self.keyring = keyring
         self.addresses = Addresses(endpoint.server, on_move)
         self.checks = Checks()
+        self._takes_settings = True
 
     async def log_in(self, role: str, secret: bytes, database: str, parameters: Parameters) -> Connection:
         """Raises OSError, and only once the server has let go of the attempt."""
+        if not self._takes_settings:
+            plain = tuple(pair for pair in parameters if not pair[0].startswith(b"tcp_"))
+            return await self._log_in(role, secret, database, plain)
+        try:
+            return await self._log_in(role, secret, database, (*_KEEPALIVES, *parameters))
+        except LoginRefused as error:
+            # A proxy in front of the server, such as PgBouncer, refuses startup parameters that it does not know.
+            if "tcp_keepalives" not in str(error) or any(
+                b"tcp_keepalives" in b"".join(p) for p in parameters
+            ):
+                raise
+        self._takes_settings = False
+        return await self.log_in(role, secret, database, parameters)
+
+    async def _log_in(self, role: str, secret: bytes, database: str, parameters: Parameters) -> Connection:
         connection = await dial(self.endpoint, await self.addresses.get())
         try:
             async with asyncio.timeout(LOGIN_TIMEOUT):

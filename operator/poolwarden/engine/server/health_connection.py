@@ -9,7 +9,7 @@ from poolwarden.contract.bundle import Bundle, Login, LoginKind
 from poolwarden.contract.message import Problem
 from poolwarden.contract.names import LOOKUP_FUNCTION
 from poolwarden.contract.reasons import Reason
-from poolwarden.engine.server.connection import APPLICATION, Connection, Row
+from poolwarden.engine.server.connection import Connection, Row
 from poolwarden.engine.server.dial import CONNECT_TIMEOUT, Unreachable, login_problem
 from poolwarden.engine.server.gateway import Gateway, LoginRefused
 from poolwarden.protocol import errors
@@ -34,6 +34,7 @@ class HealthConnection:
         self.limited: Collection[str] = ()
         # The logins of the revision before, for a pod that starts while a Secret is ahead of its role.
         self.earlier: Sequence[Login] = ()
+        self.application = "poolwarden"
         self._gateway = gateway
         self._checks = gateway.checks
         self._connection: Connection | None = None
@@ -54,8 +55,10 @@ class HealthConnection:
 
     async def _log_in(self, login: Login, password: bytes, database: str) -> Connection:
         await self.close()
+        # This connection reads each reply at once, so the server may give up on one that goes unacknowledged.
+        parameters = (b"application_name", self.application.encode()), (b"tcp_user_timeout", b"19000")
         try:
-            self._connection = await self._gateway.log_in(login.name, password, database, APPLICATION)
+            self._connection = await self._gateway.log_in(login.name, password, database, parameters)
         except Unreachable:
             raise
         except OSError as error:
@@ -138,10 +141,10 @@ class HealthConnection:
                     login, self._checks.password(login), self.bundle.health_database
                 )
             except Unreachable as error:
-                if error.problem.reason not in OF_THE_ROLE:
+                if error.problem.reason not in (*OF_THE_ROLE, Reason.AT_CONNECTION_LIMIT):
                     raise
                 failures.append(error)
-                self._checks[login.name].is_doubted = True
+                self._checks[login.name].is_doubted |= error.problem.reason in OF_THE_ROLE
             else:
                 self.role = login.name
                 return connection

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -16,10 +17,13 @@ from poolwarden.engine.server.connection import Row, cause
 from poolwarden.engine.server.dial import Unreachable
 from poolwarden.engine.server.gateway import Gateway, Keyring
 from poolwarden.engine.server.health_connection import OF_THE_ROLE, HealthConnection
+from poolwarden.engine.server.witness import Witness
 
 log = logging.getLogger(__name__)
 
 _EVERY = 1
+_EVERY_WHEN_URGENT = 0.15
+_AWAY_WITH_NO_ROOM = (3, 9)
 # A long list of new roles must not hold up the health check.
 _CHECKS_AT_A_TIME = 50
 # A role that is itself read-only says nothing of the server.
@@ -52,6 +56,10 @@ class Monitor:
         self.connection = HealthConnection(self.gateway, bundle)
         self.state: ServerState | None = None
         self.was_writable = False
+        self.answered_at = -1e9
+        # Only the monitor of a server that is in use has one.
+        self.witness: Witness | None = None
+        self.on_sighting: Callable[[], None] = lambda: None
         # This is called when the connections that are open no longer lead where new ones would.
         self.on_change_of_server: Callable[[], None] = lambda: None
         self._on_news = on_news
@@ -84,6 +92,9 @@ class Monitor:
     def _start_over(self) -> None:
         self.connection.drop()
         self.state = None
+
+    def look_now(self) -> None:
+        self._wake.set()
 
     def doubt(self, role: str) -> None:
         self.checks[role].is_doubted = True
@@ -136,7 +147,12 @@ class Monitor:
         self._working_endpoint = endpoint
         self.was_writable |= not read_only
         version, limit, reserved = map(int, numbers)
+        # The operator must not learn the server's limit before it learns who else is there.
+        if self.witness:
+            await self.witness.look(self.connection, identity)
         self.state = ServerState(problem, identity, version, limit, reserved, read_only)
+        self.answered_at = time.monotonic()
+        self.on_sighting()
 
     async def _check_roles(self) -> None:
         connection = self.connection
@@ -178,6 +194,17 @@ class Monitor:
             )
             self._on_news()
 
+    async def _rest(self) -> None:
+        if self.witness and self.witness.has_no_room:
+            async with self._turn:
+                await self.connection.close()
+            seconds = random.uniform(*_AWAY_WITH_NO_ROOM)
+        else:
+            seconds = _EVERY_WHEN_URGENT if self.works and self.witness and self.witness.is_urgent else _EVERY
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._wake.wait()
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             if self._is_primary:
@@ -188,8 +215,6 @@ class Monitor:
                     if self.connection.bundle.logins:
                         async with self._turn:
                             await self._look()
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_EVERY):
-                            await self._wake.wait()
+                    await self._rest()
             finally:
                 self.connection.drop()

@@ -45,23 +45,17 @@ def _server_problems(seen: Observed, wanted: Wanted, name: str, server: ServerBu
         yield Problem(
             Reason.TOO_SMALL_FOR_WARM_POOLS, f"{cause} {_cure(server, needed)} Or lower pooling.minPoolSize."
         )
-    identity = wanted.quotas.identities[name]
-    others, ours = seen.neighbours.get(identity, {}), wanted.quotas.by_server().get(identity, 0)
-    available = server.max_connections - server.reserved
-    if (together := ours + sum(others.values())) > available:
-        # Another namespace's poolers are not this one's readers' business.
-        near = sorted(key.name for key in others if key.namespace == seen.pooler.key.namespace)
-        named = f" ({listed(near, ', ')})" if near else ""
-        fair = available * budget.DEFAULT_PERCENT // 100 // (len(others) + 1)
+    place = wanted.grants.places[name]
+    together = sum(stake.least for stake in (place.stake, *place.partners))
+    if place.other_poolers and together > place.part.limit:
         yield Problem(
             Reason.SERVER_OVERCOMMITTED,
-            f"This pooler and {counted(len(others), 'other')}{named} "
-            f"may open {together} connections to {server.server}, which allows {available}. "
-            f"Set spec.budget.connections to {fair} on each.",
+            f"The pods of this pooler and {counted(len(place.other_poolers), 'other')} need {together} connections to "
+            f"{server.server}, and have {place.part.limit} to share. Run fewer pods, or raise its max_connections.",
         )
 
 
-def _user_problems(wanted: Wanted) -> Iterator[Problem]:
+def _user_problems(seen: Observed, wanted: Wanted) -> Iterator[Problem]:
     for role, user in wanted.config.logins.users.items():
         limits = {
             "maxServerConnections": user.max_server_connections,
@@ -71,6 +65,12 @@ def _user_problems(wanted: Wanted) -> Iterator[Problem]:
             if limit and limit < wanted.replicas:
                 cause = f"{field} of {role} is {limit}, so some of the {wanted.replicas} pods cannot serve that user."
                 yield Problem(Reason.USER_LIMIT_TOO_SMALL, f"{cause} Set it to {wanted.replicas + 1}.")
+    for quota, limit in sorted({pair for report in seen.reports for pair in report.limits.items()}):
+        if limit < wanted.replicas:
+            cause = (
+                f"The CONNECTION LIMIT of {quota.partition('/')[2]} is {limit}, for {wanted.replicas} pods."
+            )
+            yield Problem(Reason.USER_LIMIT_TOO_SMALL, f"{cause} Raise it to {2 * wanted.replicas}.")
 
 
 def budget_sufficient(seen: Observed, wanted: Wanted) -> Verdict:
@@ -80,7 +80,7 @@ def budget_sufficient(seen: Observed, wanted: Wanted) -> Verdict:
         for name, server in servers.items()
         for problem in _server_problems(seen, wanted, name, server)
     ]
-    if problems := [*problems, *_user_problems(wanted)]:
+    if problems := [*problems, *_user_problems(seen, wanted)]:
         return failed(problems)
     if not (server := servers.get(PRIMARY)):
         fixed, least = seen.pooler.spec.budget.connections, wanted.quotas.by_name[PRIMARY].least
@@ -92,6 +92,8 @@ def budget_sufficient(seen: Observed, wanted: Wanted) -> Verdict:
     message = (
         f"The pods open at most {server.connections} of the server's {server.max_connections} connections."
     )
+    if partners := wanted.grants.places[PRIMARY].other_poolers:
+        message += f" They share those with {counted(len(partners), 'other pooler')}, by demand."
     if server.max_connections < (advised := round(CONNECTIONS_PER_VCPU * (seen.size.vcpus or 0))):
         message += f" Cloud SQL advises a max_connections of {CONNECTIONS_PER_VCPU} for each vCPU: {advised}."
     return Verdict(True, Reason.SUFFICIENT, message)

@@ -1,13 +1,42 @@
 """Whether every pod runs what the spec says, and whether a query gets through."""
 
+from datetime import timedelta
+
 from poolwarden.api.status import ConditionType
-from poolwarden.contract.message import Problem
+from poolwarden.contract.message import Problem, Server
 from poolwarden.contract.quotas import PRIMARY
 from poolwarden.contract.reasons import Reason
 from poolwarden.plan.conditions import health
-from poolwarden.plan.conditions.verdict import Verdict, counted, failed
+from poolwarden.plan.conditions.verdict import Verdict, counted, failed, timestamp
 from poolwarden.plan.observed import Observed, Pod
+from poolwarden.plan.switchover import LONGEST_HOLD
 from poolwarden.plan.wanted import Wanted
+
+_REPORTS_WITHIN = timedelta(seconds=10)
+
+
+def _switching_over(seen: Observed, wanted: Wanted, old: Server) -> Verdict:
+    bundle, move, reason = wanted.config.bundle, wanted.grants.standing.move, Reason.SWITCHING_OVER
+    states = (report.servers.get(PRIMARY) for report in health.current_reports(seen, wanted))
+    if health.primary_problems(seen, wanted):
+        cause = (
+            f"Traffic stays on {old}, with tls.mode {bundle.primary_endpoint(old).tls}, "
+            "until the new server accepts a login; see DatabaseReachable."
+        )
+    elif not (move and move.retry_at) or move.is_holding:
+        cause = health.blocked_by(seen) or "Waiting for all pods to pause and the new server to take writes."
+    elif wanted.grants.standing.needs_writes and any(state and state.read_only for state in states):
+        reason = Reason.STANDBY_NOT_PROMOTED
+        cause = (
+            f"It is read-only, so traffic stays on {old}. Promote it, and the pods will move. "
+            "To read from a standby, name it in spec.databases."
+        )
+    else:
+        cause = (
+            f"A transaction or a silent pod outlasted the pause of {LONGEST_HOLD} s, so traffic stays on {old}. "
+            f"The pods try again at {timestamp(move.retry_at)}."
+        )
+    return Verdict(False, reason, f"Moving from {old} to {bundle.primary}. {cause}")
 
 
 def config_applied(seen: Observed, wanted: Wanted) -> Verdict:
@@ -19,16 +48,7 @@ def config_applied(seen: Observed, wanted: Wanted) -> Verdict:
     if len(reports) < max(wanted.replicas, len(seen.staying)):
         return Verdict(False, Reason.APPLYING, f"Not every pod runs revision {bundle.revision} yet.")
     if old := next((report.primary for report in reports if report.primary != bundle.primary), None):
-        if health.primary_problems(seen, wanted):
-            cause = (
-                f"Traffic stays on {old}, with tls.mode {bundle.primary_endpoint(old).tls}, "
-                "until the new server accepts a login; see DatabaseReachable."
-            )
-        else:
-            cause = (
-                health.blocked_by(seen) or "Waiting for all pods to pause and the new server to take writes."
-            )
-        return Verdict(False, Reason.SWITCHING_OVER, f"Moving from {old} to {bundle.primary}. {cause}")
+        return _switching_over(seen, wanted, old)
     for name, quota in wanted.quotas.by_name.items():
         if name in wanted.quotas.servers and wanted.grants.committed[name] > quota.total:
             server = wanted.quotas.servers[name].server
@@ -41,8 +61,16 @@ def _pods_problem(seen: Observed) -> Problem | None:
     for pod in seen.staying:
         if pod.trouble:
             return Problem(Reason.PODS_FAILING, f"Pod {pod.name} {pod.trouble}")
-        if pod.ready and not pod.report:
+        if pod.has_failed_probe and (pod.report is None or pod.report.is_ready):
+            message = (
+                f"Pod {pod.name} has stopped answering, and is out of the Service. "
+                "Kubernetes restarts it if it hangs; otherwise check its node."
+            )
+            return Problem(Reason.POD_UNRESPONSIVE, message)
+        is_late = pod.started_at is not None and seen.now - pod.started_at > _REPORTS_WITHIN
+        if not pod.report and (pod.ready or is_late):
             message = f"The operator cannot read the report of pod {pod.name}. Let it reach port 9127 there."
+            message += "" if pod.ready else " Until then the pod stays out of the Service."
             return Problem(Reason.POD_UNREACHABLE, message)
     status = (seen.deployment or {}).get("status", {})
     for condition in status.get("conditions", ()):

@@ -1,5 +1,6 @@
 """Max-min fair division. The operator divides a budget among pods with it, and each pod among its pools."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 
@@ -27,3 +28,8 @@ def fill(total: int, bounds: Sequence[Bounds]) -> list[int]:
             shares[index] += 1
             left -= 1
     return shares
+
+
+def coarse(number: int) -> int:
+    """Rounds up in steps of a fifth, so that a report changes less often than the load."""
+    return number if number <= 5 else math.ceil(1.2 ** math.ceil(math.log(number, 1.2)))
