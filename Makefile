@@ -29,7 +29,8 @@ test-unit: $(VENV) ## The tests that need no root and no cluster
 
 test-e2e: lab-up ## The tests on the lab
 	@tests/lab/extras release
-	$(RUN) pytest tests/e2e -m "not alone" -n 3 --dist loadfile
+	$(RUN) pytest tests/e2e -m "not alone and not crowd" -n 3 --dist loadfile
+	$(RUN) pytest tests/e2e -m crowd -n 3 --dist loadfile
 	$(RUN) pytest tests/e2e -m alone
 
 lint: $(VENV) ## Style, types, import layers, scripts, workflows and the chart

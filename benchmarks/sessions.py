@@ -20,6 +20,7 @@ TENANTS, CONNECTIONS, PAUSE = 200, 20, 0.1
 SESSION_MODE = "PgBouncer in session mode"
 # It follows no state and never hands a connection over.
 OUR_SESSION_MODE = "our session mode"
+RESETTING = "asyncpg's reset after each query"
 READ = "\\set aid random(1, 1000000)\nSELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
 # Each has a script with the statement that makes state, and one where a plain statement stands in its place.
 COSTS = {
@@ -28,7 +29,7 @@ COSTS = {
         f"BEGIN;\nSELECT concat('app.tenant', 'a', true);\n{READ}COMMIT;",
         0.9,
     ),
-    "asyncpg's reset after each query": (
+    RESETTING: (
         f"{READ}SELECT pg_advisory_unlock_all()\\; CLOSE ALL\\; UNLISTEN *\\; RESET ALL;",
         f"{READ}SELECT pg_backend_pid()\\; SHOW jit\\; SHOW jit\\; SHOW jit;",
         0.9,
@@ -107,4 +108,7 @@ def run() -> Iterator[Figure]:
         yield rate("Plain queries, 8 clients", plain, OUR_SESSION_MODE, 0.97)
         both = {OURS: urls[OURS], "directly": ours.dsn(host=postgres.host, port=postgres.port)}
         for work, scripts in COSTS.items():
-            yield _cost(work, both, *scripts)
+            # pgbench names itself at startup, and so needs that name back after a reset. asyncpg does not.
+            nameless = {name: f"{url}&application_name=" for name, url in both.items()}
+            yield _cost(work, nameless if work == RESETTING else both, *scripts)
+        yield _cost(f"{RESETTING}, with an `application_name` to restore", both, *COSTS[RESETTING])

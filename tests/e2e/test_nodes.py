@@ -13,7 +13,7 @@ from tests.harness.raw import Raw, sqlstates
 from tests.harness.wait import wait_for
 from tests.harness.worker import SPREAD, Worker
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.crowd
 
 
 @pytest.fixture

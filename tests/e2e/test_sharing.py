@@ -10,9 +10,8 @@ from tests.harness.crowd import GREEDY, TWO_PODS, flood, never_refusing, wait_un
 from tests.harness.flood import Census, Flood
 from tests.harness.wait import wait_for
 
-pytestmark = pytest.mark.alone
 
-
+@pytest.mark.crowd
 def test_three_poolers_in_two_namespaces_share_77_by_demand_also_in_a_rollout(
     pooler, module_pooler, ns, own_postgres
 ):
@@ -43,6 +42,7 @@ def test_three_poolers_in_two_namespaces_share_77_by_demand_also_in_a_rollout(
     assert not [error for each in floods for error in each.errors if "too many" in error]
 
 
+@pytest.mark.crowd
 def test_the_pooler_yields_to_direct_clients_and_takes_the_room_back(pooler, own_postgres):
     server = own_postgres()
     p, role = pooler(TWO_PODS, postgres=server), server.create_role()
@@ -64,6 +64,7 @@ def test_the_pooler_yields_to_direct_clients_and_takes_the_room_back(pooler, own
     assert not load.errors
 
 
+@pytest.mark.crowd
 @pytest.mark.parametrize(
     ("kind", "cause"), [("ROLE", "UserLimitReached"), ("DATABASE", "DatabaseLimitReached")]
 )
@@ -87,6 +88,7 @@ def grants(p):
     return [pod["metadata"]["annotations"]["poolwarden.dev/grant"] for pod in p.pods()]
 
 
+@pytest.mark.alone
 def test_sixteen_pods_that_start_with_no_operator_leave_the_server_room(pooler, ns, own_postgres):
     server = own_postgres()
     p = pooler(GREEDY, postgres=server)

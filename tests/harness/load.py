@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 import re
+import socket
 import threading
 import time
 from collections import Counter
@@ -16,6 +17,8 @@ import sqlalchemy
 LONGEST_RUN = 3600
 INSERT = "INSERT INTO ledger VALUES ({})"
 NAP = "SELECT pg_sleep({})"
+# As any client must that is to outlive a lost node, these give up on a peer that answers nothing for 20 s.
+KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 3, "tcp_user_timeout": 20_000}
 OPTIONS = {
     "repeatable": {"isolation_level": "REPEATABLE READ"},
     "deferrable": {"execution_options": {"postgresql_readonly": False, "postgresql_deferrable": True}},
@@ -44,6 +47,15 @@ class Watched(psycopg.Connection):
         yield from super()._start_query()
         if self.attempt and not self.autocommit:
             self.attempt.when = "during"
+
+
+async def _keep_alive(connection):
+    """asyncpg has no setting for it."""
+    sock = connection._transport.get_extra_info("socket")
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    options = (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_USER_TIMEOUT)
+    for option, value in zip(options, KEEPALIVES.values(), strict=True):
+        sock.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 class Load:
@@ -132,7 +144,7 @@ class Load:
             time.sleep(self._pause(kind, attempt, error))
 
     def _short(self, attempt):
-        with Watched.connect(self.dsn) as connection:
+        with Watched.connect(self.dsn, **KEEPALIVES) as connection:
             connection.attempt = attempt
             connection.execute(INSERT.format(attempt.number))
             connection.execute(NAP.format(self.work))
@@ -140,7 +152,7 @@ class Load:
     def _pooled(self, kind, count):
         engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
-            creator=lambda: Watched.connect(self.dsn),
+            creator=lambda: Watched.connect(self.dsn, **KEEPALIVES),
             pool_size=count,
             pool_pre_ping=kind != "plain",
             **OPTIONS.get(kind, {}),
@@ -176,5 +188,5 @@ class Load:
                 await asyncio.sleep(self._pause("asyncpg", attempt, error))
 
         dsn = re.sub(r"connect_timeout=\d+&?", "", self.dsn).rstrip("&")
-        async with asyncpg.create_pool(dsn, min_size=count, max_size=count) as pool:
+        async with asyncpg.create_pool(dsn, min_size=count, max_size=count, init=_keep_alive) as pool:
             await asyncio.gather(*(repeat(pool) for _ in range(count)))

@@ -1,4 +1,4 @@
-"""The lab's second node. For tests marked `alone`."""
+"""The lab's second node. There is one, so only one file of tests may use it at a time."""
 
 import contextlib
 import subprocess

@@ -52,18 +52,25 @@ def test_only_a_well_formed_name_is_a_beacon():
 @given(st.randoms(use_true_random=True), st.integers(1, 16), st.integers(2, 40), st.integers(0, 88))
 def test_pods_with_no_operator_never_take_more_than_is_unclaimed(rng, count, share, others):
     allowed = 88
-    shown, claims, usable, announced = [0] * count, [share] * count, [0] * count, [None] * count
-    for _ in range(30 * count):
-        pod = rng.randrange(count)
-        if announced[pod] is None:
-            shown[pod], announced[pod] = max(claims[pod], usable[pod]), claims[pod]
-            continue
-        peers = [Beacon("own", n, usable[n], shown[n]) for n in range(count) if n != pod]
-        sighting = Sighting(0, announced[pod], Backends(), others + sum(each.open for each in peers), peers)
-        usable[pod], claims[pod] = allowance(
-            share, least=2, opened=usable[pod], backing=Backing.ALONE, sighting=sighting, allowed=allowed
-        )
-        announced[pod] = None
+    shown, usable, opened = ([0] * count for _ in range(3))
+    claims, announced = [share] * count, [None] * count
+    for _ in range(60 * count):
+        pod, event = rng.randrange(count), rng.random()
+        if event < 0.2:
+            opened[pod] = usable[pod]
+        elif event < 0.25 and not any(usable):
+            others = rng.randint(0, others)
+        elif announced[pod] is None:
+            shown[pod], announced[pod] = max(claims[pod], opened[pod]), claims[pod]
+        else:
+            peers = [Beacon("own", n, opened[n], shown[n]) for n in range(count) if n != pod]
+            sighting = Sighting(
+                0, announced[pod], Backends(), others + sum(each.open for each in peers), peers
+            )
+            usable[pod], claims[pod] = allowance(
+                share, least=2, opened=opened[pod], backing=Backing.ALONE, sighting=sighting, allowed=allowed
+            )
+            announced[pod] = None
         assert others + sum(usable) <= allowed
     assert sum(usable) >= 2 or allowed - others < 2 * count
 
