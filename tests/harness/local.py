@@ -18,7 +18,8 @@ def _secret(name, **data):
 class LocalPooler(Entrance):
     """Runs `spec` over the same defaults as Pooler. `secrets` holds the role of each Secret that it names."""
 
-    host = "127.0.0.1"
+    # Before version 15, libpq does not look for an address in a certificate.
+    host = "localhost"
 
     def __init__(self, folder, postgres, spec=None, *, role=None, dbname=None, secrets=None):
         self.folder = folder
