@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.fuzz import targets
+from tests.harness import raw
 
 
 @pytest.mark.parametrize("target", targets.SEEDS, ids=lambda target: target.__name__)
@@ -34,3 +35,8 @@ def test_reading_a_text_takes_time_in_proportion_to_its_length(piece):
 
     # Ten times the text would take a hundred times as long if any pattern were quadratic.
     assert seconds(300_000) < 40 * max(seconds(30_000), 0.01)
+
+
+def test_a_close_of_the_poolers_own_may_fail_just_before_a_deallocate():
+    twice = raw.parse("", "a") * 2 + raw.describe("a") + raw.SYNC
+    targets.relay(b"\0\0" + b"\xff" * 18 + b"|" + twice + raw.query("DEALLOCATE a"))

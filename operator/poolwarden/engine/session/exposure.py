@@ -39,7 +39,7 @@ def expose_executed(conversation: Conversation, backend: BackendState, statement
     hints = read_hints(conversation, statement)
     if hints.statements and not conversation.is_session and conversation.status != messages.FAILED:
         close_surplus(conversation, backend)
-        _make(conversation, _executed(conversation, hints))
+        _make(conversation, backend, _executed(conversation, hints))
 
 
 def expose(conversation: Conversation, backend: BackendState, hints: Hints, bound: bytes = b"") -> None:
@@ -58,10 +58,10 @@ def expose(conversation: Conversation, backend: BackendState, hints: Hints, boun
             backend.copies.drop_all()
             handover.drop_own_statements(backend)
             close_surplus(conversation, backend)
-    _make(conversation, texts)
+    _make(conversation, backend, texts)
 
 
-def _make(conversation: Conversation, texts: dict[bytes, bytes]) -> None:
+def _make(conversation: Conversation, backend: BackendState, texts: dict[bytes, bytes]) -> None:
     named = conversation.statements.named
     is_apart = conversation.status == messages.IDLE and not conversation.is_batch_open
     for name in conversation.exposed:
@@ -73,6 +73,11 @@ def _make(conversation: Conversation, texts: dict[bytes, bytes]) -> None:
             conversation.notice(read_hints(conversation, named[name]), sql)
         if is_apart and conversation.unconfirmed is None:
             # In a transaction of its own, a statement that no longer parses fails nothing of the client's.
+            # The pooler's own Closes before it end at the same Sync, so their replies are that question's too.
+            while (
+                backend.pending and backend.pending[-1].is_own and backend.pending[-1].kind == messages.CLOSE
+            ):
+                backend.pending.pop()
             conversation.expect(Question(0), data + messages.SYNC_MESSAGE)
         else:
             conversation.expect(Request(messages.PARSE, True), data)
