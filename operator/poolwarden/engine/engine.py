@@ -24,6 +24,7 @@ from poolwarden.protocol import errors
 log = logging.getLogger(__name__)
 
 _TICK = 0.25
+_TICK_WHEN_UNUSED = 1
 # A client may come back at once, as one does that connects for each query, and then the handover's reset will do.
 _CLEAN_AFTER = 1
 _ADMISSIONS_EVERY = 2
@@ -46,6 +47,10 @@ class Engine:
         self._tasks: set[asyncio.Task[None]] = set()
         self.spawn(self._keep_time())
         self.spawn(self._keep_admissions())
+
+    @property
+    def is_unused(self) -> bool:
+        return not self.roster.by_key and not any(share.slots for share in self.scheduler.shares)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -105,7 +110,7 @@ class Engine:
 
     async def _keep_time(self) -> None:
         while True:
-            await asyncio.sleep(_TICK)
+            await asyncio.sleep(_TICK_WHEN_UNUSED if self.is_unused else _TICK)
             try:
                 self._tick(time.monotonic())
             except Exception:

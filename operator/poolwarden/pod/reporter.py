@@ -86,7 +86,7 @@ class Reporter:
         self.is_ready = False
         self.updated_at = time.monotonic()
         self._supervisor = supervisor
-        self._service = ServiceCheck()
+        self._service = ServiceCheck(supervisor.wake)
         self._changed = asyncio.Event()
         self._has_settled = False
         self._in_step_at = time.monotonic()

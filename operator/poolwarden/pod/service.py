@@ -1,6 +1,7 @@
 """Logs in through the pooler's own Service, as a client would."""
 
 import asyncio
+from collections.abc import Callable
 
 from poolwarden.contract.bundle import Bundle, Endpoint
 from poolwarden.contract.message import Problem, Server
@@ -43,7 +44,8 @@ async def leads_to_a_stopping_pod(bundle: Bundle) -> bool:
 class ServiceCheck:
     """Proves once, for each revision and after each outage, that a query gets through."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_passed: Callable[[], None]) -> None:
+        self._on_passed = on_passed
         self.passed = False
         self.problem: Problem | None = None
         self._bundle: Bundle | None = None
@@ -85,3 +87,4 @@ class ServiceCheck:
                 await asyncio.sleep(0.2 if attempts < _ATTEMPTS_BEFORE_TELLING else 1)
             else:
                 self.passed = True
+                self._on_passed()

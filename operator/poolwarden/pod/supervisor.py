@@ -31,6 +31,7 @@ from poolwarden.pod.vitals import Vitals
 log = logging.getLogger(__name__)
 
 _STEP = 0.1
+_STEP_AT_REST = 0.5
 
 
 class Supervisor:
@@ -49,6 +50,9 @@ class Supervisor:
         self._offered: Bundle | None = None
         self._is_stopping = False
         self._wake = asyncio.Event()
+
+    def wake(self) -> None:
+        self._wake.set()
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -140,7 +144,13 @@ class Supervisor:
         return self.drain is not None and self.drain.is_over(now)
 
     async def rest(self) -> None:
-        timer = asyncio.get_running_loop().call_later(_STEP, self._wake.set)
+        engine = self.engine
+        # A new bundle comes with a grant, which wakes the pod.
+        is_current = engine is not None and engine.grant.revision == engine.config.bundle.revision
+        is_at_rest = (
+            engine is not None and is_current and engine.is_unused and not (self.drain or self.pause_until)
+        )
+        timer = asyncio.get_running_loop().call_later(_STEP_AT_REST if is_at_rest else _STEP, self._wake.set)
         await self._wake.wait()
         timer.cancel()
         self._wake.clear()
