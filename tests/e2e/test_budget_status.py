@@ -61,7 +61,8 @@ def test_poolers_whose_pods_together_do_not_fit_a_server_say_so(pooler, own_post
         message = p.wait_condition("BudgetSufficient", False, "ServerOvercommitted")["message"]
         assert "need 8 connections" in message
     both[1].delete()
-    assert "other" not in both[0].wait_condition("BudgetSufficient", True)["message"]
+    # It stays a partner until its pods have drained.
+    wait_for(lambda: "other" not in both[0].wait_condition("BudgetSufficient", True)["message"], 90)
 
 
 def test_a_replica_has_a_route_and_a_budget_of_its_own(shared, server):
