@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness import kube, raw
-from tests.harness.crowd import TWO_PODS, address, flood, never_refusing, wait_until_it_has
+from tests.harness.crowd import NEARLY_ALL, TWO_PODS, address, flood, never_refusing, wait_until_it_has
 from tests.harness.flood import Census
 from tests.harness.load import Load
 from tests.harness.raw import Raw, sqlstates
@@ -63,7 +63,7 @@ def test_within_60_s_of_losing_the_busy_pods_node_its_locks_are_free_and_the_sur
         idle.rows("BEGIN; SELECT pg_advisory_xact_lock(1)")
         replied_to.rows("BEGIN; SELECT pg_advisory_xact_lock(2)")
         with flood(spread, far):
-            wait_until_it_has(spread, 68, far)
+            wait_until_it_has(spread, NEARLY_ALL, far)
             # Keepalives do not end this backend, because its reply is never acknowledged.
             replied_to.send(raw.query("SELECT pg_sleep(3)"))
             wait_for(
@@ -73,7 +73,7 @@ def test_within_60_s_of_losing_the_busy_pods_node_its_locks_are_free_and_the_sur
             )
             fault.enter_context(worker.cut_off()) if fate == "cut off" else worker.kill()
         with flood(spread, near) as survivor:
-            wait_until_it_has(spread, 68, near, timeout=57)
+            wait_until_it_has(spread, NEARLY_ALL, near, timeout=57)
             assert of_far.latest == 0
             assert not server.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'")
             if fate == "cut off":

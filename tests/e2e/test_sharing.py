@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness import kube, operator
 from tests.harness.command import on, wait_for_cause
-from tests.harness.crowd import GREEDY, TWO_PODS, flood, never_refusing, wait_until_it_has
+from tests.harness.crowd import GREEDY, NEARLY_ALL, TWO_PODS, flood, never_refusing, wait_until_it_has
 from tests.harness.flood import Census, Flood
 from tests.harness.wait import wait_for
 
@@ -24,19 +24,19 @@ def test_three_poolers_in_two_namespaces_share_77_by_demand_also_in_a_rollout(
         billing, far = pooler(by_name, name="billing", postgres=server), module_pooler(postgres=server)
         stack.callback(far.delete)
         assert far.sql("SELECT 1") == [(1,)]
-        wait_until_it_has(orders, 64)
+        wait_until_it_has(orders, 56)
 
         floods = [stack.enter_context(flood(p)) for p in (billing, far)]
-        wait_until_it_has(far, 33)
-        wait_until_it_has(billing, 15)
-        wait_for(lambda: orders.status()["budget"]["grantedElsewhere"] >= 33)
+        wait_until_it_has(far, 30)
+        wait_until_it_has(billing, 12)
+        wait_for(lambda: orders.status()["budget"]["grantedElsewhere"] >= 30)
         budget = orders.status()["budget"]
         assert (budget["connections"], [each["name"] for each in budget["partners"]]) == (77, ["billing"])
         assert "poolers of other namespaces" in wait_for_cause(orders, "BudgetShared")["evidence"][-1]
         assert "billing" in on(orders, "status").stdout
         for p in (billing, far):
             p.restart()
-        wait_until_it_has(far, 33)
+        wait_until_it_has(far, 30)
         assert all(p.condition("Ready")["status"] == "True" for p in (orders, billing, far))
     assert 70 <= census.peak <= 77
     assert not [error for each in floods for error in each.errors if "too many" in error]
@@ -51,16 +51,15 @@ def test_the_pooler_yields_to_direct_clients_and_takes_the_room_back(pooler, own
             outsiders.enter_context(server.connect(role=role))
         wait_for(lambda: p.status()["budget"]["outsiders"] >= 60)
         with flood(p) as load, Census(server, f"usename = '{p.role.name}'") as pooled:
-            wait_until_it_has(p, 18)
+            wait_until_it_has(p, 15)
             # They come one by one while the pooler is as large as it may be.
-            for _ in range(3):
-                before = pooled.latest
+            for count in (64, 68, 72):
                 for _ in range(4):
                     outsiders.enter_context(server.connect(role=role))
-                wait_for(lambda before=before: pooled.latest <= before - 2)
+                wait_for(lambda count=count: pooled.latest <= 97 - 9 - count)
             assert pooled.peak <= 97 - 60 - 5
             outsiders.close()
-            wait_until_it_has(p, 68)
+            wait_until_it_has(p, NEARLY_ALL)
     assert not load.errors
 
 

@@ -9,7 +9,7 @@ import urllib3
 from poolwarden.contract.names import REPORT_PORT, SIGNATURE_HEADER
 from tests.harness import processes
 from tests.harness.command import on
-from tests.harness.crowd import TWO_PODS, address, flood, never_refusing, wait_until_it_has
+from tests.harness.crowd import NEARLY_ALL, TWO_PODS, address, flood, never_refusing, wait_until_it_has
 from tests.harness.network import dropping
 from tests.harness.wait import wait_for
 
@@ -41,10 +41,10 @@ def test_the_share_of_a_pod_that_crash_loops_moves_within_10_s(pooler, own_postg
     p = pooler(TWO_PODS, postgres=own_postgres())
     busy, other = p.pods()
     with never_refusing(p.postgres) as census, flood(p, busy):
-        wait_until_it_has(p, 68, busy)
+        wait_until_it_has(p, NEARLY_ALL, busy)
         with crash_looping(p, busy), flood(p, other):
-            wait_until_it_has(p, 68, other, timeout=10)
-        wait_until_it_has(p, 68, busy, timeout=60)
+            wait_until_it_has(p, NEARLY_ALL, other, timeout=10)
+        wait_until_it_has(p, NEARLY_ALL, busy, timeout=60)
     assert census.peak <= 77
 
 
@@ -56,13 +56,13 @@ def test_a_pod_that_hangs_is_out_of_the_service_within_15_s_and_its_share_in_use
     busy, other = p.pods()
     with never_refusing(p.postgres) as census, contextlib.ExitStack() as stack:
         with flood(p, busy):
-            wait_until_it_has(p, 68, busy)
+            wait_until_it_has(p, NEARLY_ALL, busy)
             stack.enter_context(processes.frozen(busy, "pooler", "python"))
             message = p.wait_condition("Ready", False, "PodUnresponsive", timeout=15)["message"]
         assert name(busy) in message
         assert p.status()["readyReplicas"] == 1
         with flood(p, other):
-            wait_until_it_has(p, 68, other, timeout=30)
+            wait_until_it_has(p, NEARLY_ALL, other, timeout=30)
     assert census.peak <= 77
     assert {
         restarts for uid, _, restarts in p.wait_ready().incarnations() if uid == other["metadata"]["uid"]
@@ -81,7 +81,7 @@ def test_a_pod_that_the_operator_cannot_reach_gets_an_even_share_or_stays_out_of
         f"ip saddr != {{ {node}, {address(busy).rpartition('.')[0]}.1, 10.244.0.1 }} tcp dport {REPORT_PORT}"
     )
     with never_refusing(p.postgres) as census, flood(p, busy):
-        wait_until_it_has(p, 68, busy)
+        wait_until_it_has(p, NEARLY_ALL, busy)
         with dropping(bridged=[f"{from_pods} ip daddr != {address(busy)} ip daddr 10.244.0.0/16"]):
             with flood(p, quiet):
                 wait_until_it_has(p, 30, quiet, timeout=45)

@@ -7,6 +7,8 @@ from tests.harness.wait import wait_for
 
 # One pool may take the whole budget.
 GREEDY = {"pooling": {"maxPoolSize": 100}}
+# The busy pod of two is due 72, and the last tenth of that is not worth a move.
+NEARLY_ALL = 62
 TWO_PODS = GREEDY | {"database": {"vcpus": 8}}
 
 

@@ -195,6 +195,18 @@ def test_a_partner_is_a_pooler_that_our_own_pods_see_on_the_server(marks, identi
     assert wanted.grants.by_pod["p"].shares["primary"] == share
 
 
+def test_a_pod_that_comes_back_does_not_get_its_old_share_before_another_has_given_it_up():
+    grant = Grant(5, "", Server("db.example.com", 5432), {"primary": 72})
+    report = busy_report(Headcount(Backends("server"), is_complete=True))
+    survivor = Pod(
+        "a", grant=grant, report=replace(report, grant_serial=5, holdings={"primary": Holding(72, 72, 99)})
+    )
+    stale = replace(report, grant_serial=1, doubts_grant=True, holdings={"primary": Holding(72, 1, 99)})
+    healed = Pod("b", grant=replace(grant, shares={"primary": 2}, peaks={"primary": 72}), report=stale)
+    grants = plan(observed(pods=[survivor, healed])).grants.by_pod
+    assert (grants["a"].shares["primary"], grants["b"].shares["primary"]) == (37, 2)
+
+
 def test_a_pooler_that_has_only_begun_to_watch_leaves_room_for_one_that_it_has_not_seen():
     other = Stake(
         PoolerKey("theirs", "p"), "m", "ours", Quota(77, 2, 3), False, 2, Claim(60, 60, 2, serving=True)

@@ -34,6 +34,9 @@ def claim_of(seen: Observed, pod: Pod, quota: str, *, even: int) -> Claim:
     peak = grant.peaks.get(quota, 0) if grant else 0
     if report:
         held, wanted = (holding.held, holding.wanted) if (holding := report.holdings.get(quota)) else (0, 0)
+        if grant and report.doubts_grant:
+            # Its old share may have gone to another pod. It opens no more until it has the new one.
+            return Claim(share, max(share, holding.used if holding else 0), wanted, not pod.terminating)
         unconfirmed = peak if grant and report.grant_serial != grant.serial else 0
         return Claim(share if grant else held, max(share, held, unconfirmed), wanted, not pod.terminating)
     if is_gone(seen, pod):
