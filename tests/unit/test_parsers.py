@@ -40,3 +40,8 @@ def test_reading_a_text_takes_time_in_proportion_to_its_length(piece):
 def test_a_close_of_the_poolers_own_may_fail_just_before_a_deallocate():
     twice = raw.parse("", "a") * 2 + raw.describe("a") + raw.SYNC
     targets.relay(b"\0\0" + b"\xff" * 18 + b"|" + twice + raw.query("DEALLOCATE a"))
+
+
+@pytest.mark.parametrize("body", [b"", b"II"])
+def test_a_ready_for_query_of_a_bad_length_is_refused_wherever_it_is_split(body):
+    targets.rows(b"Z" + (4 + len(body)).to_bytes(4) + body)

@@ -77,7 +77,7 @@ def receive(conversation: Conversation, backend: BackendState, data: bytes, now:
             at = _skip_rows(data, at, end)
             continue
         stop = at + length_at(data, at + 1) + 1
-        if stop < at + HEADER:
+        if stop < at + HEADER or (kind == READY and stop != at + HEADER + 1):
             raise Malformed("the server sent a message of a bad length")
         if stop > end and end - at < _MOST_HELD:
             break
