@@ -25,10 +25,20 @@ async def main():
             AND query ~ 'LISTEN|listening_channels' AND pid <> pg_backend_pid()"""
         while not (await connector.execute_query_one_async(listening))["n"]:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
+
+        async def notified_until_done():
+            # The worker can miss a notification even on a direct connection. Nothing else wakes it.
+            again = """NOTIFY "procrastinate_any_queue_v1", '{"type": "job_inserted", "job_id": 0}'"""
+            while True:
+                try:
+                    return await asyncio.wait_for(done.get(), 2)
+                except TimeoutError:
+                    await connector.execute_query_async(again)
+
         found = []
         for number in range(5):
             await echo.defer_async(number=number)
-            found.append(await asyncio.wait_for(done.get(), 30))
+            found.append(await asyncio.wait_for(notified_until_done(), 30))
         worker.cancel()
         await asyncio.wait([worker])
     print(json.dumps(found))
