@@ -79,11 +79,7 @@ class Engine:
             for entry in self.end_sessions():
                 entry.forget_server()
         for quota, backends in grant.orphans:
-            if (
-                monitor := self.servers.upstream(quota).monitor
-                if (quota, backends) not in before.orphans
-                else None
-            ):
+            if (quota, backends) not in before.orphans and (monitor := self.servers.upstream(quota).monitor):
                 self.spawn(orphans.end_orphans(monitor, config, backends))
         if grant.reconnect != before.reconnect:
             for share in self.scheduler.shares:
