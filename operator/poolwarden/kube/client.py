@@ -23,9 +23,11 @@ _WATCH_SECONDS = 270
 class ApiError(OSError):
     """A refusal by the API server, or status 0 when it gave no answer."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, *, retry_after: float = 0) -> None:
         super().__init__(message)
         self.status = status
+        # The seconds that the server has asked us to stay away.
+        self.retry_after = retry_after
 
 
 @contextmanager
@@ -62,9 +64,9 @@ class Cluster:
         response: aiohttp.ClientResponse = answer.response
         if not response.ok:
             is_status = response.content_type == _JSON
-            raise ApiError(
-                response.status, (await response.json())["message"] if is_status else await response.text()
-            )
+            message = (await response.json())["message"] if is_status else await response.text()
+            pause = response.headers.get("Retry-After", "")
+            raise ApiError(response.status, message, retry_after=int(pause) if pause.isdecimal() else 0)
         return response
 
     async def request(
