@@ -22,6 +22,7 @@ def pooling(**fields):
     return manifest({"pooling": fields})
 
 
+A_REGULAR_EXPRESSION = r"a-z|0-9|x1f|should match"
 PODS = {"pods": {"matchLabels": {"app": "pg"}}}
 OBJECT = {"apiVersion": "v1", "kind": "ConfigMap", "name": "size", "fieldPath": "data.tier"}
 SECRET = {"secret": {"name": "app"}}
@@ -48,6 +49,18 @@ GOOD = {
     "aliases": manifest(
         {"databases": [{"name": "a", "poolMode": "session"}, {"name": "b", "host": "replica"}]}
     ),
+    "hosts": database(host=None, hosts=["a", "fd00::1"], sleepAfter="5m"),
+    "replicas": manifest(
+        {"databases": [{"name": "ro", "hosts": ["a", "b"], "maxLag": "1m", "fallbackToPrimary": True}]}
+    ),
+    "limits of a user": manifest(
+        {
+            "users": [
+                SECRET | {"queryTimeout": "99h", "idleTransactionTimeout": 0, "allowedDatabases": ["größe"]}
+            ]
+        }
+    ),
+    "another port": manifest({"services": {"direct": {"extraPorts": [5432]}}}),
     "fixed budget": manifest({"budget": {"connections": 200}}),
     "pod template": manifest({"podTemplate": {"spec": {"nodeSelector": {"disk": "ssd"}}}}),
     "clients": manifest(
@@ -82,6 +95,29 @@ BAD = {
         manifest({"users": [SECRET | {"databases": ["a\x07"]}]}),
         "databases",
     ),
+    "no host": (database(host=None), "exactly one of host, hosts"),
+    "host and hosts": (database(hosts=["a"]), "exactly one of host, hosts"),
+    "no hosts": (database(host=None, hosts=[]), "hosts"),
+    "a port among the hosts": (manifest({"databases": [{"name": "a", "hosts": ["b:5432"]}]}), "with no port"),
+    "fallback from one host": (
+        manifest({"databases": [{"name": "a", "fallbackToPrimary": True}]}),
+        "needs hosts",
+    ),
+    "sizes of a database": (
+        manifest({"databases": [{"name": "a", "minPoolSize": 2, "maxPoolSize": 1}]}),
+        "minPoolSize must",
+    ),
+    "no allowed database": (manifest({"allowedDatabases": []}), "allowedDatabases"),
+    "a Secret's name in capitals": (manifest({"users": [{"secret": {"name": "App"}}]}), "lower-case letters"),
+    "a time in words": (pooling(queryTimeout="a minute"), "such as"),
+    "a user's time in words": (manifest({"users": [SECRET | {"queryTimeout": "1 min"}]}), "such as 90s"),
+    "a user's time too long": (manifest({"users": [SECRET | {"queryTimeout": "600h"}]}), "under 100h"),
+    "vcpus in words": (database(vcpus="eight"), "a number of CPUs"),
+    "a tab in an allowed database": (
+        manifest({"users": [SECRET | {"allowedDatabases": ["a\tb"]}]}),
+        "no control character",
+    ),
+    "unknown log level": (manifest({"log": {"level": "loud"}}), "level"),
     "port 0": (database(port=0), "port"),
     "port as text": (database(port="5432"), "port"),
     "unknown TLS mode": (database(tls={"mode": "strict"}), "mode"),

@@ -71,7 +71,7 @@ def test_the_operator_runs_under_restricted_pod_security():
         ("patch", "poolwarden.dev", "connectionpoolers"),
         ("create", "", "pods"),
         ("create", "rbac.authorization.k8s.io", "rolebindings"),
-        ("list", "postgresql.cnpg.io", "clusters"),
+        ("patch", "postgresql.cnpg.io", "clusters"),
         ("get", "coordination.k8s.io", "leases"),
     ],
 )
@@ -130,7 +130,7 @@ class TestAReleaseForOneNamespace:
         values = {
             "watchNamespaces": [module_ns.name],
             "identity": {"enabled": False},
-            "log": {"format": "json"},
+            "log": {"format": "json", "level": "debug"},
         }
         with chart.upgraded(values):
             orders = module_pooler()
@@ -151,6 +151,7 @@ class TestAReleaseForOneNamespace:
         (pod,) = orders.pods()
         with pytest.raises(psycopg.OperationalError):
             orders.connect(password="wrong")
+        orders.sql("SELECT 1")
         with socket.create_connection((pod["status"]["podIP"], PROXY_PORT)) as stranger:
             stranger.sendall(b"this is not a TLS handshake")
 
@@ -162,9 +163,22 @@ class TestAReleaseForOneNamespace:
         def of_container(name):
             return wait_for(lambda: kube.logs(pod["metadata"]["name"], orders.ns.name, name))
 
+        assert '"level":"debug"' in of_container("pooler")
         for log in (wait_for(of_operator), of_container("pooler")):
             for line in log.splitlines():
                 assert json.loads(line).keys() == {"time", "level", "logger", "message"}
+
+    def test_the_operator_runs_under_any_uid_as_on_openshift(self, orders):
+        template = {"spec": {"securityContext": {"runAsUser": 1000650000, "runAsGroup": 0}}}
+        try:
+            kube.patch("Deployment", operator.RELEASE, operator.NAMESPACE, {"spec": {"template": template}})
+            wait_for(
+                lambda: all(pod["spec"]["securityContext"].get("runAsUser") for pod in operator.pods()), 90
+            )
+            assert orders.change({"pooling": {"maxPoolSize": 6}}).sql("SELECT 1")
+        finally:
+            template = {"spec": {"securityContext": {"runAsUser": None, "runAsGroup": None}}}
+            kube.patch("Deployment", operator.RELEASE, operator.NAMESPACE, {"spec": {"template": template}})
 
     def test_upgrading_the_operator_restarts_no_pooler_pod(self, orders):
         def containers(pods):

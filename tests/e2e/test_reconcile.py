@@ -30,6 +30,7 @@ def test_kubectl_get_shows_ready_pods_mode_vcpus_and_reason(shared):
         "MODE": "transaction",
         "VCPUS": "2",
         "BUDGET": "77",
+        "WAITING": "0",
         "REASON": "Ready",
     }
     assert wait_for(lambda: shared.ns.list("Event", fields="reason=Ready"))

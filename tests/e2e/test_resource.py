@@ -1,10 +1,12 @@
 """The CRD, as the API server enforces it."""
 
+import re
+
 import pytest
 
 from poolwarden.api.pooler import Pooler
 from tests.harness import kube
-from tests.specs import BAD, GOOD
+from tests.specs import A_REGULAR_EXPRESSION, BAD, GOOD
 
 
 def create(ns, manifest):
@@ -25,6 +27,7 @@ def test_a_bad_spec_is_refused_at_apply_with_its_cause(module_ns, case):
     with pytest.raises(kube.ApiError) as refusal:
         create(module_ns, manifest)
     assert cause in refusal.value.message
+    assert not re.search(A_REGULAR_EXPRESSION, refusal.value.message), refusal.value.message
 
 
 def test_kubectl_explain_describes_a_field():

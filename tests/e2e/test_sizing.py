@@ -1,7 +1,10 @@
 """The number of pods follows the database's size."""
 
+import time
+
 import pytest
 
+from tests.harness import requests
 from tests.harness.wait import wait_for
 
 # The tests of arithmetic need no running pod.
@@ -86,3 +89,27 @@ def test_a_size_that_can_never_be_read_stalls(pooler, database, reason, cure):
     p = pooler({"database": database, **NOWHERE}, wait=False)
     assert cure in p.wait_condition("Stalled", True, reason)["message"]
     assert p.condition("Reconciling")["status"] == "False"
+
+
+def test_what_the_spec_points_at_is_watched_and_costs_no_request_at_rest(pooler, ns):
+    labels = {"app": "web"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web"}]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+    ns.apply({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+    ns.pod("pg", {"app": "pg"}, resources=cpu("4"))
+    source = {"vcpusFrom": {"pods": {"matchLabels": {"app": "pg"}}}}
+    with requests.counted(ns) as count:
+        p = pooler({"database": source, "clients": [{"name": "web", "deployment": "web"}]})
+
+        def is_quiet():
+            before = count()
+            time.sleep(7)
+            return count() == before > 0
+
+        wait_for(is_quiet, 45)
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    scaler = {"metadata": {"name": "web"}, "spec": {"scaleTargetRef": target, "maxReplicas": 999}}
+    ns.apply({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", **scaler})
+    p.wait_condition("ClientsFit", False, timeout=15)
+    ns.patch("Pod", "pg", {"metadata": {"labels": {"app": None}}})
+    p.wait_condition("Sized", False, "LookupFailed", timeout=15)

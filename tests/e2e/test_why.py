@@ -5,6 +5,7 @@ import contextlib
 import psycopg
 import pytest
 
+from tests.harness import kube
 from tests.harness.command import pgbench, poolwarden, wait_for_cause, why
 from tests.harness.prometheus import Scrape
 from tests.harness.wait import wait_for
@@ -55,6 +56,11 @@ def test_pool_too_small(orders, stack):
     finding = wait_for_cause(orders, "PoolTooSmall")
     assert f"maxPoolSize to {2 * POOL_SIZE}" in finding["cure"]
     assert f"{orders.role.name} on {orders.dbname}" in evidence(finding)
+    orders.wait_condition("Saturated", True)
+    header, row = (line.split() for line in kube.kubectl("get", "cpool", "-n", orders.ns.name).splitlines())
+    shown = dict(zip(header, row, strict=True))
+    assert (shown["READY"], shown["REASON"]) == ("True", "PoolFull")
+    assert int(shown["WAITING"]) > 0
 
 
 def test_uneven_pods(orders):
@@ -145,7 +151,9 @@ def test_database_unreachable(orders, stack):
     assert orders.postgres.host in evidence(wait_for_cause(orders, "DatabaseUnreachable"))
 
 
-def test_it_says_what_it_cannot_see_without_pg_monitor(orders):
+def test_it_says_what_it_cannot_see_without_pg_monitor_only_while_clients_wait(orders, stack):
+    wait_for(lambda: why(orders)["notes"] == why(orders)["findings"] == [])
+    stack.enter_context(pgbench(orders.dsn(host=orders.addresses()[0]), WORK, clients=24))
     grant = f'GRANT pg_monitor TO "{orders.role.name}";'
     wait_for(lambda: any(note.endswith(grant) for note in why(orders)["notes"]))
 

@@ -16,7 +16,7 @@ def _secret(name, **data):
 
 
 class LocalPooler(Entrance):
-    """Runs `spec` over the same defaults as Pooler. `secrets` holds the role of each Secret that it names."""
+    """Runs `spec` over the same defaults as Pooler. `secrets` holds each Secret's role, or its data."""
 
     # Before version 15, libpq does not look for an address in a certificate.
     host = "localhost"
@@ -51,8 +51,11 @@ class LocalPooler(Entrance):
             pooler | {"spec": self.spec},
             _secret("ca", **{"ca.crt": self.postgres.ca.read_text()}),
             *(
-                _secret(name, username=role.name, password=role.password)
-                for name, role in self.secrets.items()
+                _secret(
+                    name,
+                    **each if isinstance(each, dict) else {"username": each.name, "password": each.password},
+                )
+                for name, each in self.secrets.items()
             ),
         ]
         (self.folder / "pooler.json").write_text(json.dumps({"items": objects}))

@@ -1,5 +1,6 @@
 """The models, and what is generated from them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -7,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from poolwarden.api import crd, generate
+from poolwarden.api import advice, crd, generate
 from poolwarden.api.base import explain, parse_seconds
 from poolwarden.api.pooler import Pooler
 from poolwarden.api.selector import Selector
-from tests.specs import BAD, GOOD
+from poolwarden.contract.reasons import Reason
+from tests.specs import A_REGULAR_EXPRESSION, BAD, GOOD
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -28,6 +30,12 @@ def test_a_bad_spec_is_refused_with_its_cause(case):
     with pytest.raises(ValidationError) as refusal:
         Pooler.model_validate(manifest)
     assert cause in explain(refusal.value)
+    assert not re.search(A_REGULAR_EXPRESSION, explain(refusal.value))
+
+
+def test_every_reason_is_explained_once():
+    explained = [reason for topic in advice.TOPICS.values() for reason in topic.reasons]
+    assert sorted(explained) == sorted(Reason)
 
 
 @given(st.integers(0, 500), st.integers(0, 999), st.integers(0, 9999))

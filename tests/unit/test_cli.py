@@ -135,7 +135,9 @@ def test_render_takes_roles_from_the_secrets_in_the_file_and_the_namespace_from_
     (item,) = json.loads(poolwarden("-n", "shop", "render", "-", "-o", "json", stdin=manifest).stdout)[
         "items"
     ]
-    assert {"name": "shop", "kind": "user", "pool_mode": "session"} in item["configuration"]["users"]
+    assert ("shop", "session") in [
+        (user["name"], user["pool_mode"]) for user in item["configuration"]["users"]
+    ]
     assert {each["metadata"]["namespace"] for each in item["objects"]} == {"shop"}
 
 

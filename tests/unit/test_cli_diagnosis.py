@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from poolwarden.api.pooler import Pooler
-from poolwarden.cli.diagnosis.backends import without_strings
+from poolwarden.cli.diagnosis.backends import without_values
 from poolwarden.cli.diagnosis.diagnose import diagnose
 from poolwarden.cli.diagnosis.locks import chain
 from poolwarden.cli.diagnosis.scene import Scene
@@ -32,6 +32,7 @@ def pod(
     pool = Pool(
         "db", "app", mode, len(backends) + waiting, waiting, len(backends), 0, opening, wait * bool(waiting)
     )
+    pool = replace(pool, size=SIZE, size_field="spec.databases[].maxPoolSize")
     report = Report(
         holdings={PRIMARY: Holding(70, len(backends), 0)} | (holdings or {}),
         servers={PRIMARY: ServerState(max_connections=100, reserved=3)},
@@ -52,9 +53,12 @@ def pod(
     return replace(snapshot, **changes)
 
 
-def scene(*pods, silent=None):
+def scene(*pods, silent=None, conditions=()):
     snapshots = {f"pod{number}": each for number, each in enumerate(pods)}
-    return Scene(Pooler.model_validate(blank_pooler()), snapshots, silent or {}, 0)
+    stamp = {"observedGeneration": 1, "lastTransitionTime": "2027-01-01T00:00:00Z"}
+    fields = ("type", "status", "reason", "message")
+    status = {"conditions": [dict(zip(fields, each, strict=True)) | stamp for each in conditions]}
+    return Scene(Pooler.model_validate(blank_pooler() | {"status": status}), snapshots, silent or {}, 0)
 
 
 def many(count, **state):
@@ -71,6 +75,7 @@ def many(count, **state):
         ([pod(many(SIZE, state="idle", seconds=9), waiting=1, mode="session")], ["IdleSessions"]),
         ([pod(many(5), waiting=9, holdings={"servers/app": Holding(5, 0, 0)})], ["UserLimitReached"]),
         ([pod(many(5), waiting=9, outside=[backend(n) for n in range(100, 192)])], ["ServerFull"]),
+        ([pod(many(5), waiting=9, holdings={"names/db": Holding(5, 0, 0)})], ["DatabaseLimitReached"]),
         ([pod(waiting=9, opening=1)], ["SlowToConnect"]),
         ([pod(many(SIZE), waiting=9, cpu=0.95)], ["CoreSaturated"]),
         ([pod(many(SIZE), cpu=0.95), pod()], ["UnevenPods", "CoreSaturated"]),
@@ -91,6 +96,40 @@ def test_hidden_sessions_are_counted():
     hidden = replace(hidden, activity={PRIMARY: replace(hidden.activity[PRIMARY], role="other")})
     (note,) = diagnose(scene(hidden)).notes
     assert f"{SIZE} of the connections" in note
+
+
+def test_a_healthy_pooler_gets_no_note_about_pg_monitor():
+    assert diagnose(scene(pod(many(3, state=None)))) == ([], [])
+
+
+def test_the_cure_names_the_field_that_sets_this_pools_size():
+    (finding,) = diagnose(scene(pod(many(SIZE), waiting=9))).findings
+    assert "Raise spec.databases[].maxPoolSize to 59" in finding.cure
+
+
+def test_a_false_condition_is_a_finding_with_a_cure_of_its_own_or_a_note_beside_a_queue():
+    restarted = [("Ready", "True", "Ready", ""), ("PodsStable", "False", "PodRestarted", "It died.")]
+    (finding,) = diagnose(scene(pod(), conditions=restarted)).findings
+    assert (finding.cause, finding.evidence) == ("ConditionFailing", ["It died."])
+    assert "kubectl logs --previous" in finding.cure
+    busy = diagnose(scene(pod(many(SIZE), waiting=9), conditions=restarted))
+    assert [each.cause for each in busy.findings] == ["PoolTooSmall"]
+    assert "It died." in busy.notes[0]
+
+
+def test_an_outage_that_no_pod_reports_any_more_is_over():
+    stale = [(kind, "False", "TCPFailed", "Nothing answers.") for kind in ("Ready", "DatabaseReachable")]
+    assert diagnose(scene(pod(), conditions=stale)).findings == []
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["4111111111111111", "4111.1111", "4.111e+11", ".4111", "0x4111F", "4111_1111", "/* 4111 */", "-- 4111"],
+)
+def test_no_number_or_comment_of_a_query_is_shown(value):
+    shown = without_values(f'SELECT t1.c2, "3d" FROM t1 WHERE id = $12 AND card={value}')
+    assert shown.startswith('SELECT t1.c2, "3d" FROM t1 WHERE id = $12 AND card=')
+    assert "11" not in shown
 
 
 def test_a_silent_pod_beside_enough_others_is_only_noted():
@@ -118,7 +157,7 @@ def test_no_string_of_a_query_is_shown_even_when_it_is_cut_off(noise, before, st
         "dollar": f"$q${secret}$q$",
     }[style]
     query = f"{before} PASSWORD {literal}"
-    assert without_strings(query[: len(query) - cut]).endswith("PASSWORD '…'")
+    assert without_values(query[: len(query) - cut]).endswith("PASSWORD '…'")
 
 
 _BACKENDS = st.builds(

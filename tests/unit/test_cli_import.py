@@ -1,5 +1,6 @@
 """`import`."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from poolwarden.api.pooler import Pooler
 from poolwarden.cli.errors import Failure
+from poolwarden.cli.importers.access import allowed_databases
 from poolwarden.cli.importers.detect import drafts
 from poolwarden.cli.importers.draft import Overrides
 from poolwarden.cli.importers.ini import parse_ini
@@ -40,7 +42,9 @@ def test_the_output_renders_and_holds_no_password(text):
 def test_an_ini():
     spec, notes = convert(INI, vcpus=8)
     assert (spec["database"]["host"], spec["database"]["vcpus"]) == ("db.example.com", 8)
+    assert spec["allowedDatabases"] == ["orders", "orders_session", "orders_ro", "legacy"]
     assert spec["databases"] == [
+        {"name": "orders", "maxPoolSize": 40},
         {"name": "orders_session", "database": "orders", "poolMode": "session"},
         {"name": "orders_ro", "database": "order book", "host": "replica.example.com", "port": 5433},
     ]
@@ -55,9 +59,10 @@ def test_an_ini():
         "minPoolSize": 2,
         "maxClientConnections": 2000,
         "queryWaitTimeout": 15,
+        "maxServerConnectionsPerDatabase": 80,
         "ignoreStartupParameters": ["search_path"],
     }
-    assert all(name in notes for name in ("orders: pool_size", "password, user", "max_db_connections"))
+    assert "legacy: user" in notes
 
 
 def test_an_ini_that_says_little_keeps_pgbouncers_defaults():
@@ -87,6 +92,111 @@ def test_any_quoted_value_is_read_whole(value):
     quoted = value.replace("'", "''")
     entry = parse_ini(f"[databases]\n  a = password = '{quoted}' host=db\n").entries["databases"]["a"]
     assert entry == {"password": value, "host": "db"}
+
+
+@pytest.mark.parametrize("comment", [" ; comment", "\t# comment", " ;"])
+def test_a_comment_after_a_value_is_no_part_of_it(comment):
+    spec, _ = convert(
+        f"[databases]\na = host=db pool_size=8{comment}\n[pgbouncer]\npool_mode = transaction{comment}\n"
+    )
+    assert (spec["pooling"]["poolMode"], spec["databases"]) == (
+        "transaction",
+        [{"name": "a", "maxPoolSize": 8}],
+    )
+
+
+def test_the_sizes_of_the_entry_for_any_database_do_not_reach_the_listed_ones():
+    spec, _ = convert(
+        "[databases]\n* = host=db pool_size=8\na = host=db\n[pgbouncer]\ndefault_pool_size = 5\n"
+    )
+    assert (spec["pooling"]["maxPoolSize"], spec["databases"]) == (8, [{"name": "a", "maxPoolSize": 5}])
+    assert "allowedDatabases" not in spec
+
+
+def test_a_limit_of_0_is_no_limit_and_a_fraction_of_a_second_is_not_never():
+    settings = "max_db_connections = 0\nmax_user_connections = 0\nquery_timeout = 0.5"
+    spec, notes = convert(f"[databases]\na = host=db max_db_connections=0\n[pgbouncer]\n{settings}\n")
+    assert spec["pooling"].keys() == {"poolMode", "maxPoolSize", "maxClientConnections", "queryTimeout"}
+    assert (spec["pooling"]["queryTimeout"], "databases" in spec, "max_" in notes) == (1, False, False)
+
+
+def chart(kind="ConfigMap", **files):
+    encode = (lambda text: base64.b64encode(text.encode()).decode()) if kind == "Secret" else str
+    ports = [{"name": "psql", "port": 5432, "targetPort": "psql"}, {"name": "metrics", "port": 9127}]
+    store = {
+        "metadata": {"name": "files", "namespace": "shop"},
+        "data": {k: encode(v) for k, v in files.items()},
+    }
+    objects = [
+        {"apiVersion": "v1", "kind": kind, **store},
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "pgbouncer"}, "spec": {"ports": ports}},
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "pgbouncer"},
+            "spec": {"replicas": 3},
+        },
+    ]
+    return "".join(f"---\n# Source: chart\n{yaml.safe_dump(each)}" for each in objects)
+
+
+@pytest.mark.parametrize("kind", ["ConfigMap", "Secret"])
+def test_a_chart_gives_its_ini_its_other_files_its_port_and_its_replicas(kind):
+    files = {
+        "pgbouncer.ini": "%include /etc/pgbouncer/databases.ini\n[pgbouncer]\nauth_file = /etc/userlist.txt\n",
+        "databases.ini": "[databases]\n* = host=db\n",
+        "userlist.txt": '"web" "hunter2"\r\n;a comment\n"a ""b" "md5abc"\n',
+    }
+    done = poolwarden("import", "-", "--name=shop", stdin=chart(kind, **files))
+    pooler = yaml.safe_load(done.stdout)
+    assert pooler["metadata"] == {"name": "shop", "namespace": "shop"}
+    assert pooler["spec"]["services"] == {"direct": {"extraPorts": [5432]}}
+    assert pooler["spec"]["scaling"] == {"minReplicas": 3}
+    assert pooler["spec"]["users"] == [{"secret": {"name": name}} for name in ("shop-web", "shop-a-b")]
+    assert "hunter2" not in done.stdout + done.stderr
+    assert "--secrets" in done.stderr
+    web, *_ = yaml.safe_load_all(poolwarden("import", "-", "--secrets", stdin=chart(kind, **files)).stdout)
+    assert base64.b64decode(web["data"]["password"]) == b"hunter2"
+
+
+def test_an_hba_file_gives_each_user_its_databases():
+    hba = """
+    local all all trust
+    host  c      web,batch  0.0.0.0/0  reject
+    host  a,"b b",c  web    10.0.0.0 255.0.0.0  md5  # from the cluster
+    hostssl sameuser batch  all  md5
+    host  all    admin      all  md5
+    """
+    allowed = allowed_databases(hba, ["web", "batch", "admin", "nobody"])
+    assert allowed == {"web": ["a", "b b"], "batch": ["batch"], "nobody": []}
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        ("[databases]\n* = host=$DB_HOST password=hunter2\n", "envsubst"),
+        ("[databases]\n* = host=db\n[pgbouncer]\nlisten_port = ${PORT:-5432}\n", "envsubst"),
+        ("[databases]\n{{ range .Values.databases }}\n", "running pod"),
+        ("replicaCount: 2\nconfig:\n  pgbouncer: {pool_mode: transaction}\n", "helm template"),
+        ("config: |\n  [databases]\n  * = host=db\n", "helm template"),
+        (chart(other="text"), "kubectl exec"),
+        (
+            chart(**{"pgbouncer.ini": "[databases]\n* = host=${HOST}\n"}),
+            "pgbouncer.ini of ConfigMap files: line 2",
+        ),
+        ("[databases]\n* = host=db:5432\n", "with no port"),
+        (chart(**{"pgbouncer.ini": "[databases]\n%include a\n", "a": "%include a\n"}), "Join the files"),
+    ],
+)
+def test_what_cannot_be_read_gets_a_cure_in_words(text, cure):
+    with pytest.raises(Failure) as refusal:
+        convert(text)
+    assert cure in str(refusal.value)
+    assert not any(part in str(refusal.value) for part in ("hunter2", "^", "A-Z"))
+
+
+def test_a_dollar_sign_in_a_password_is_text():
+    assert convert("[databases]\n* = host=db user=a password=$ECRET\n")[0]["database"]["host"] == "db"
 
 
 def test_a_cloudnativepg_pooler():

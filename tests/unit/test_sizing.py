@@ -36,7 +36,7 @@ def test_a_machine_type_gives_its_vcpus(name, vcpus):
     assert sizing.machine_vcpus(name) == vcpus
 
 
-@pytest.mark.parametrize("name", ["db.serverless", "db.r6i.metal", "db-custom-0-1", "n2-standard-8", ""])
+@pytest.mark.parametrize("name", ["db.r6i.metal", "db-custom-0-1", "n2-standard-8", ""])
 def test_an_unknown_machine_type_is_not_guessed(name):
     with pytest.raises(ValueError, match=r"machine type|number of CPUs"):
         sizing.machine_vcpus(name)
@@ -66,3 +66,12 @@ def test_a_field_may_hold_a_count_or_a_machine_type_and_its_value_is_never_repea
         with pytest.raises(ValueError, match="settings") as error:
             sizing.field_vcpus(source, path)
         assert "hunter2" not in str(error.value)
+
+
+def test_aurora_serverless_gets_one_pod():
+    assert sizing.replicas(sizing.machine_vcpus("db.serverless"), Scaling()) == 1
+
+
+@pytest.mark.parametrize(("asked", "pods"), [(1, 2), (2, 2), (3, 3), (9, 6)])
+def test_kubectl_scale_counts_between_the_vcpu_rule_and_max_replicas(asked, pods):
+    assert sizing.replicas(8, Scaling.model_validate({"replicas": asked, "maxReplicas": 6})) == pods

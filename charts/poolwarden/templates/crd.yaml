@@ -21,6 +21,10 @@ spec:
     storage: true
     subresources:
       status: {}
+      scale:
+        specReplicasPath: .spec.scaling.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
     additionalPrinterColumns:
     - name: Ready
       type: string
@@ -42,17 +46,25 @@ spec:
       type: integer
       jsonPath: .status.budget.connections
       priority: 0
+    - name: Waiting
+      type: integer
+      jsonPath: .status.waitingClients
+      priority: 0
     - name: Reason
       type: string
-      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      jsonPath: .status.reason
       priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
       priority: 0
+    - name: Server
+      type: string
+      jsonPath: .status.server
+      priority: 1
     - name: Message
       type: string
-      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      jsonPath: .status.message
       priority: 1
     schema:
       openAPIV3Schema:
@@ -69,11 +81,25 @@ spec:
               database:
                 properties:
                   host:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one host name or address, with no port
+                      rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
                     description: 'The server''s name or address. Changing it switches over: all pods pause, move together
                       and resume.'
-                    maxLength: 253
-                    pattern: ^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
-                    type: string
+                  hosts:
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one host name or address, with no port
+                        rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: 'In place of host: a primary and its standbys, in any order. The pods follow the one that
+                      takes writes.'
                   port:
                     default: 5432
                     description: The server's port.
@@ -84,9 +110,17 @@ spec:
                     default: postgres
                     description: The database that health checks and authQuery log in to.
                     maxLength: 63
-                    pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a name with no control character
+                      rule: self.matches(r'^([^\x00-\x1f\x7f]+)$')
                   vcpus:
+                    anyOf:
+                    - enum:
+                      - a number of CPUs, such as 8, 0.5 or 500m
+                    - not:
+                        not:
+                          pattern: ^([1-9][0-9]{0,2}(\.[0-9]{1,3})?|[1-9][0-9]{3}|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9])|[1-9][0-9]{0,5}m)$
                     exclusiveMinimum: true
                     maxItems: 0
                     maxProperties: 0
@@ -98,13 +132,15 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^([1-9][0-9]{0,2}(\.[0-9]{1,3})?|[1-9][0-9]{3}|0?\.([1-9][0-9]{0,2}|0[1-9][0-9]?|00[1-9])|[1-9][0-9]{0,5}m)$
+                      - a number of CPUs, such as 8, 0.5 or 500m
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'The server''s vCPUs: 8, "8", 0.5 or "500m". Set exactly one of vcpus, machineType and vcpusFrom.'
                   machineType:
                     maxLength: 63
-                    pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a machine type, such as db.r6g.4xlarge
+                      rule: self.matches(r'^([A-Za-z0-9][A-Za-z0-9_.-]*)$')
                     description: A Cloud SQL, RDS or Azure machine type, such as db-custom-8-32768, db.r6g.4xlarge or Standard_D8ds_v5.
                   vcpusFrom:
                     properties:
@@ -113,8 +149,10 @@ spec:
                           matchLabels:
                             additionalProperties:
                               maxLength: 63
-                              pattern: ^[A-Za-z0-9_.-]*$
                               type: string
+                              x-kubernetes-validations:
+                              - message: 'must be the value of a label: letters, digits, dashes, dots and underscores'
+                                rule: self.matches(r'^([A-Za-z0-9_.-]*)$')
                             default: {}
                             description: Labels that must all be present.
                             maxProperties: 32
@@ -127,8 +165,10 @@ spec:
                                 key:
                                   description: The label.
                                   maxLength: 317
-                                  pattern: ^[A-Za-z0-9][A-Za-z0-9_./-]*$
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: must be the key of a label, such as example.com/role
+                                    rule: self.matches(r'^([A-Za-z0-9][A-Za-z0-9_./-]*)$')
                                 operator:
                                   description: How the label relates to values.
                                   enum:
@@ -142,8 +182,10 @@ spec:
                                   description: The values for In and NotIn.
                                   items:
                                     maxLength: 63
-                                    pattern: ^[A-Za-z0-9_.-]*$
                                     type: string
+                                    x-kubernetes-validations:
+                                    - message: 'must be the value of a label: letters, digits, dashes, dots and underscores'
+                                      rule: self.matches(r'^([A-Za-z0-9_.-]*)$')
                                   maxItems: 64
                                   type: array
                               required:
@@ -166,23 +208,31 @@ spec:
                           apiVersion:
                             description: The object's apiVersion.
                             maxLength: 253
-                            pattern: ^([a-z0-9.-]+/)?v[a-z0-9]+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be an apiVersion, such as apps/v1
+                              rule: self.matches(r'^(([a-z0-9.-]+/)?v[a-z0-9]+)$')
                           kind:
                             description: The object's kind. The chart's vcpusFrom.kinds must list it.
                             maxLength: 63
-                            pattern: ^[A-Za-z][A-Za-z0-9]*$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a kind, such as ConfigMap
+                              rule: self.matches(r'^([A-Za-z][A-Za-z0-9]*)$')
                           name:
                             description: The object's name, in this namespace.
                             maxLength: 253
-                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                              rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                           fieldPath:
                             description: The field that holds a CPU count or a machine type, such as spec.settings.tier.
                             maxLength: 253
-                            pattern: ^\.?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+|\[[0-9]{1,4}\])*$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a path, such as spec.nodes[0].tier
+                              rule: self.matches(r'^(\.?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+|\[[0-9]{1,4}\])*)$')
                         required:
                         - apiVersion
                         - kind
@@ -213,26 +263,65 @@ spec:
                           name:
                             description: The Secret, in this namespace.
                             maxLength: 253
-                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                              rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                           key:
                             default: ca.crt
                             description: The key that holds one or more PEM certificates.
                             maxLength: 253
-                            pattern: ^[A-Za-z0-9_.-]+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                              rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                         required:
                         - name
                         type: object
                         description: The CA that signs the server's certificate. Without it, the system roots are trusted.
+                      certificateSecret:
+                        properties:
+                          name:
+                            description: A Secret in this namespace with tls.crt and tls.key, as cert-manager writes.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                              rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
+                        required:
+                        - name
+                        type: object
+                        description: A client certificate that the pods show to the server.
                     type: object
                     default:
                       mode: verify-full
                     description: TLS toward the server.
-                required:
-                - host
+                  sleepAfter:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    default: 0
+                    description: 'For a serverless database: with no query for this long, the pods disconnect and stop their
+                      health checks until the next client comes. 0 means never.'
+                    maxLength: 20
+                    maximum: 2147483
+                    minLength: 1
+                    minimum: 0
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
+                      rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
+                        ? self : self + ''s'') <= duration(''2147483s'')'
                 type: object
                 x-kubernetes-validations:
+                - rule: '[has(dyn(self).host), has(dyn(self).hosts)].exists_one(x, x)'
+                  message: set exactly one of host, hosts
                 - rule: '[has(dyn(self).vcpus), has(dyn(self).machineType), has(dyn(self).vcpusFrom)].exists_one(x, x)'
                   message: set exactly one of vcpus, machineType, vcpusFrom
                 description: The PostgreSQL server.
@@ -246,33 +335,123 @@ spec:
                         name:
                           description: The Secret, in this namespace.
                           maxLength: 253
-                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                            rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                         usernameKey:
                           default: username
                           description: The key that holds the role's name.
                           maxLength: 253
-                          pattern: ^[A-Za-z0-9_.-]+$
                           type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                            rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                         passwordKey:
                           default: password
                           description: The key that holds the role's password.
                           maxLength: 253
-                          pattern: ^[A-Za-z0-9_.-]+$
                           type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                            rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                       required:
                       - name
                       type: object
                       description: The role's name and password. The role needs no special right.
+                    serverPasswordSecret:
+                      properties:
+                        name:
+                          description: The Secret, in this namespace.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                            rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
+                        key:
+                          default: password
+                          description: The key that holds the password or token.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                            rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
+                      required:
+                      - name
+                      type: object
+                      description: What the pods give the server for this role, such as a cloud token. Clients go on using
+                        secret.
                     databases:
                       default: []
-                      description: The databases in which minPoolSize keeps this user's pools warm. It does not limit access.
+                      description: The databases in which minPoolSize keeps this user's pools warm. To limit access, use allowedDatabases.
                       items:
+                        anyOf:
+                        - enum:
+                          - a name with no control character
+                        - not:
+                            not:
+                              pattern: ^([^\x00-\x1f\x7f]+)$
                         maxLength: 63
-                        pattern: ^[^\x00-\x1f\x7f]+$
+                        not:
+                          enum:
+                          - a name with no control character
                         type: string
                       maxItems: 256
                       type: array
+                    allowedDatabases:
+                      items:
+                        anyOf:
+                        - enum:
+                          - a name with no control character
+                        - not:
+                            not:
+                              pattern: ^([^\x00-\x1f\x7f]+)$
+                        maxLength: 63
+                        not:
+                          enum:
+                          - a name with no control character
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      description: The only database names that this user may ask for. spec.allowedDatabases applies too.
+                    maxPoolSize:
+                      maximum: 1000000
+                      minimum: 1
+                      type: integer
+                      description: Overrides maxPoolSize of the pooler and of any database for this user.
+                    queryTimeout:
+                      anyOf:
+                      - enum:
+                        - whole seconds, or a time such as 90s, 10m or 1h30m, under 100h
+                      - not:
+                          not:
+                            pattern: ^([0-9]{1,6}|([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?)$
+                      maxLength: 20
+                      maximum: 2147483
+                      minLength: 1
+                      minimum: 0
+                      not:
+                        enum:
+                        - whole seconds, or a time such as 90s, 10m or 1h30m, under 100h
+                      x-kubernetes-int-or-string: true
+                      description: Overrides pooling.queryTimeout for this user. 0 means never.
+                    idleTransactionTimeout:
+                      anyOf:
+                      - enum:
+                        - whole seconds, or a time such as 90s, 10m or 1h30m, under 100h
+                      - not:
+                          not:
+                            pattern: ^([0-9]{1,6}|([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?)$
+                      maxLength: 20
+                      maximum: 2147483
+                      minLength: 1
+                      minimum: 0
+                      not:
+                        enum:
+                        - whole seconds, or a time such as 90s, 10m or 1h30m, under 100h
+                      x-kubernetes-int-or-string: true
+                      description: Overrides pooling.idleTransactionTimeout for this user. 0 means never.
                     poolMode:
                       enum:
                       - transaction
@@ -299,8 +478,10 @@ spec:
                   matchLabels:
                     additionalProperties:
                       maxLength: 63
-                      pattern: ^[A-Za-z0-9_.-]*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the value of a label: letters, digits, dashes, dots and underscores'
+                        rule: self.matches(r'^([A-Za-z0-9_.-]*)$')
                     default: {}
                     description: Labels that must all be present.
                     maxProperties: 32
@@ -313,8 +494,10 @@ spec:
                         key:
                           description: The label.
                           maxLength: 317
-                          pattern: ^[A-Za-z0-9][A-Za-z0-9_./-]*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be the key of a label, such as example.com/role
+                            rule: self.matches(r'^([A-Za-z0-9][A-Za-z0-9_./-]*)$')
                         operator:
                           description: How the label relates to values.
                           enum:
@@ -328,8 +511,10 @@ spec:
                           description: The values for In and NotIn.
                           items:
                             maxLength: 63
-                            pattern: ^[A-Za-z0-9_.-]*$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the value of a label: letters, digits, dashes, dots and underscores'
+                              rule: self.matches(r'^([A-Za-z0-9_.-]*)$')
                           maxItems: 64
                           type: array
                       required:
@@ -353,20 +538,26 @@ spec:
                       name:
                         description: The Secret, in this namespace.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                          rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                       usernameKey:
                         default: username
                         description: The key that holds the role's name.
                         maxLength: 253
-                        pattern: ^[A-Za-z0-9_.-]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                       passwordKey:
                         default: password
                         description: The key that holds the role's password.
                         maxLength: 253
-                        pattern: ^[A-Za-z0-9_.-]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                     required:
                     - name
                     type: object
@@ -378,43 +569,116 @@ spec:
                 description: Lets any role log in, looked up in the database.
               databases:
                 default: []
-                description: Extra database names. The server's own databases need no entry.
+                description: Settings for one database, or another name for it. The server's own databases need no entry.
                 items:
                   properties:
                     name:
                       description: The database name that clients ask for.
                       maxLength: 63
-                      pattern: ^[^\x00-\x1f\x7f]+$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a name with no control character
+                        rule: self.matches(r'^([^\x00-\x1f\x7f]+)$')
                     database:
                       maxLength: 63
-                      pattern: ^[^\x00-\x1f\x7f]+$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a name with no control character
+                        rule: self.matches(r'^([^\x00-\x1f\x7f]+)$')
                       description: The database on the server. Defaults to name.
                     host:
                       maxLength: 253
-                      pattern: ^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be one host name or address, with no port
+                        rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
                       description: Another server, such as a replica. It has a budget of its own. Defaults to spec.database.host.
+                    hosts:
+                      items:
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one host name or address, with no port
+                          rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      description: 'In place of host: replicas to spread clients over. One that is down or lags is skipped.
+                        The primary, if it is among them, serves only when no other can.'
                     port:
                       maximum: 65535
                       minimum: 1
                       type: integer
                       description: Defaults to spec.database.port.
+                    maxLag:
+                      anyOf:
+                      - enum:
+                        - whole seconds, or a time such as 90s, 10m or 1h30m, under 100h
+                      - not:
+                          not:
+                            pattern: ^([0-9]{1,6}|([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?)$
+                      default: 30
+                      description: 'With hosts: a standby that is further behind the primary is skipped. 0 means never.'
+                      maxLength: 20
+                      maximum: 2147483
+                      minLength: 1
+                      minimum: 0
+                      not:
+                        enum:
+                        - whole seconds, or a time such as 90s, 10m or 1h30m, under 100h
+                      x-kubernetes-int-or-string: true
+                    fallbackToPrimary:
+                      default: false
+                      description: 'With hosts: when all of them are down or lag, clients use the primary.'
+                      type: boolean
                     poolMode:
                       enum:
                       - transaction
                       - session
                       type: string
                       description: Overrides the pooler's mode.
+                    maxPoolSize:
+                      maximum: 1000000
+                      minimum: 1
+                      type: integer
+                      description: Overrides pooling.maxPoolSize for this name.
+                    minPoolSize:
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                      description: Overrides pooling.minPoolSize for this name.
+                    maxServerConnections:
+                      maximum: 1000000
+                      minimum: 1
+                      type: integer
+                      description: The most server connections for this name, over all users and pods. Further clients wait.
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - rule: '!(has(self.host) && has(self.hosts))'
+                    message: set host or hosts, not both
+                  - rule: '!self.fallbackToPrimary || has(self.hosts)'
+                    message: fallbackToPrimary needs hosts
+                  - rule: '!has(self.minPoolSize) || !has(self.maxPoolSize) || self.minPoolSize <= self.maxPoolSize'
+                    message: minPoolSize must not be above maxPoolSize
                 maxItems: 500
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              allowedDatabases:
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a name with no control character
+                    rule: self.matches(r'^([^\x00-\x1f\x7f]+)$')
+                maxItems: 1000
+                minItems: 1
+                type: array
+                description: The only database names that clients may ask for, those of spec.databases included. By default,
+                  any.
               pooling:
                 properties:
                   poolMode:
@@ -443,6 +707,16 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     type: integer
+                  maxServerConnectionsPerDatabase:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: The maxServerConnections of each database name that sets none.
+                  maxServerConnectionsPerUser:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: The maxServerConnections of each user that sets none.
                   maxPreparedStatements:
                     default: 200
                     description: Prepared statements kept on each server connection. Others are parsed again when they are
@@ -451,55 +725,130 @@ spec:
                     minimum: 0
                     type: integer
                   clientConnectionIdleTimeout:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
                     default: 0
                     description: Closes a client that is idle outside a transaction for this long. 0 means never.
                     maxLength: 20
                     maximum: 2147483
                     minLength: 1
                     minimum: 0
-                    pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at most 2147483 seconds
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
                       rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
                         ? self : self + ''s'') <= duration(''2147483s'')'
                   serverConnectionIdleTimeout:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
                     default: 600
                     description: Closes a server connection that is unused for this long. 0 means never.
                     maxLength: 20
                     maximum: 2147483
                     minLength: 1
                     minimum: 0
-                    pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at most 2147483 seconds
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
                       rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
                         ? self : self + ''s'') <= duration(''2147483s'')'
                   queryWaitTimeout:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
                     default: 120
                     description: Fails a client that waits this long for a server connection. 0 waits for ever.
                     maxLength: 20
                     maximum: 2147483
                     minLength: 1
                     minimum: 0
-                    pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at most 2147483 seconds
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
+                      rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
+                        ? self : self + ''s'') <= duration(''2147483s'')'
+                  queryTimeout:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    default: 0
+                    description: Cancels a statement that runs for this long. The client stays connected. 0 means never.
+                    maxLength: 20
+                    maximum: 2147483
+                    minLength: 1
+                    minimum: 0
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
+                      rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
+                        ? self : self + ''s'') <= duration(''2147483s'')'
+                  idleTransactionTimeout:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    default: 0
+                    description: Closes a client that is idle inside a transaction for this long, which rolls it back. 0 means
+                      never.
+                    maxLength: 20
+                    maximum: 2147483
+                    minLength: 1
+                    minimum: 0
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
                       rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
                         ? self : self + ''s'') <= duration(''2147483s'')'
                   serverLifetime:
+                    anyOf:
+                    - enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
+                    - not:
+                        not:
+                          pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
                     default: 3600
                     description: Replaces a server connection of this age, between transactions. 0 closes it after each use.
                     maxLength: 20
                     maximum: 2147483
                     minLength: 1
                     minimum: 0
-                    pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                    not:
+                      enum:
+                      - whole seconds, or a time such as 90s, 10m or 1h30m
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at most 2147483 seconds
+                    - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
                       rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
                         ? self : self + ''s'') <= duration(''2147483s'')'
                   ignoreStartupParameters:
@@ -507,10 +856,16 @@ spec:
                     description: Startup parameters to drop. All others are applied.
                     items:
                       maxLength: 63
-                      pattern: ^[A-Za-z_][A-Za-z0-9_.]*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of one parameter
+                        rule: self.matches(r'^([A-Za-z_][A-Za-z0-9_.]*)$')
                     maxItems: 64
                     type: array
+                  addressInApplicationName:
+                    default: false
+                    description: Adds the client's address to the application_name that it logs in with, as "web - 10.0.3.7:51234".
+                    type: boolean
                   sessionIsolation:
                     default: true
                     description: Resets a server connection when it changes hands, so that no client meets state that the
@@ -529,8 +884,11 @@ spec:
                   clientConnectionIdleTimeout: 0
                   serverConnectionIdleTimeout: 600
                   queryWaitTimeout: 120
+                  queryTimeout: 0
+                  idleTransactionTimeout: 0
                   serverLifetime: 3600
                   ignoreStartupParameters: []
+                  addressInApplicationName: false
                   sessionIsolation: true
                 description: Pool options, applied per pod as in Cloud SQL.
               budget:
@@ -560,6 +918,13 @@ spec:
                     maximum: 256
                     minimum: 1
                     type: integer
+                  replicas:
+                    default: 1
+                    description: What `kubectl scale` and an autoscaler set. It counts only when it is above the vCPU rule
+                      and minReplicas.
+                    maximum: 256
+                    minimum: 1
+                    type: integer
                   minReplicas:
                     default: 1
                     description: The fewest pods.
@@ -577,6 +942,7 @@ spec:
                   message: minReplicas must not be above maxReplicas
                 default:
                   vcpusPerPooler: 4
+                  replicas: 1
                   minReplicas: 1
                 description: How many pods run.
               tls:
@@ -591,22 +957,26 @@ spec:
                   certificateSecret:
                     properties:
                       name:
-                        description: A Secret in this namespace with tls.crt, tls.key and optionally ca.crt, as cert-manager
-                          writes.
+                        description: A Secret in this namespace with tls.crt and tls.key, as cert-manager writes.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                          rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                     required:
                     - name
                     type: object
-                    description: Your own certificate for 6432, in place of the one that the operator issues.
+                    description: Your own certificate for 6432, in place of the one that the operator issues. Its ca.crt is
+                      published.
                   extraNames:
                     default: []
                     description: More names or addresses for the operator's certificate, such as a load balancer's.
                     items:
                       maxLength: 253
-                      pattern: ^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be one host name or address, with no port
+                        rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
                     maxItems: 32
                     type: array
                 type: object
@@ -624,27 +994,35 @@ spec:
                         serviceAccount:
                           description: A ServiceAccount in this namespace. It also needs the verb connect on this pooler.
                           maxLength: 253
-                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                            rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                         secret:
                           properties:
                             name:
                               description: The Secret, in this namespace.
                               maxLength: 253
-                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                               type: string
+                              x-kubernetes-validations:
+                              - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                                rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                             usernameKey:
                               default: username
                               description: The key that holds the role's name.
                               maxLength: 253
-                              pattern: ^[A-Za-z0-9_.-]+$
                               type: string
+                              x-kubernetes-validations:
+                              - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                                rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                             passwordKey:
                               default: password
                               description: The key that holds the role's password.
                               maxLength: 253
-                              pattern: ^[A-Za-z0-9_.-]+$
                               type: string
+                              x-kubernetes-validations:
+                              - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                                rule: self.matches(r'^([A-Za-z0-9_.-]+)$')
                           required:
                           - name
                           type: object
@@ -676,8 +1054,10 @@ spec:
                     name:
                       description: A name for messages.
                       maxLength: 253
-                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                        rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                     containers:
                       maximum: 1000000
                       minimum: 0
@@ -685,8 +1065,10 @@ spec:
                       description: The most containers that run at once.
                     deployment:
                       maxLength: 253
-                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the name of an object: lower-case letters, digits, dashes and dots'
+                        rule: self.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)$')
                       description: A Deployment in this namespace. Its replicas count, or its autoscaler's maximum.
                     workers:
                       default: 1
@@ -708,8 +1090,10 @@ spec:
                       type: integer
                     user:
                       maxLength: 63
-                      pattern: ^[^\x00-\x1f\x7f]+$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a name with no control character
+                        rule: self.matches(r'^([^\x00-\x1f\x7f]+)$')
                       description: The role that it logs in as, to check that user's maxClientConnections too.
                   required:
                   - name
@@ -722,23 +1106,50 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              log:
+                properties:
+                  level:
+                    enum:
+                    - debug
+                    - info
+                    - warning
+                    - error
+                    type: string
+                    description: How much the pods log. Defaults to the chart's log.level.
+                  connections:
+                    default: false
+                    description: Logs each login and disconnection, with user, database, address and identity, at any level.
+                    type: boolean
+                type: object
+                default:
+                  connections: false
+                description: What the pods log.
               drainTimeout:
+                anyOf:
+                - enum:
+                  - whole seconds, or a time such as 90s, 10m or 1h30m
+                - not:
+                    not:
+                      pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
                 default: 60
                 description: How long a transaction may run on once its pod is stopping or its user or alias is removed.
                 maxLength: 20
                 maximum: 2147483
                 minLength: 1
                 minimum: 0
-                pattern: ^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$
+                not:
+                  enum:
+                  - whole seconds, or a time such as 90s, 10m or 1h30m
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: must be at most 2147483 seconds
+                - message: must be whole seconds, or a time such as 90s, 10m or 1h30m, of at most 2147483 seconds
                   rule: 'type(self) == int || duration(self.endsWith(''s'') || self.endsWith(''m'') || self.endsWith(''h'')
                     ? self : self + ''s'') <= duration(''2147483s'')'
               podTemplate:
                 x-kubernetes-preserve-unknown-fields: true
                 default: {}
-                description: Merged over the pod template; lists of named items merge by name. The container is named pooler.
+                description: Merged over the pod template, with the merge keys of `kubectl patch`. The container is named
+                  pooler.
                 type: object
               services:
                 properties:
@@ -752,6 +1163,15 @@ spec:
                         - NodePort
                         - LoadBalancer
                         type: string
+                      extraPorts:
+                        default: []
+                        description: More ports of the Service that lead to the same place, such as 5432.
+                        items:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        maxItems: 8
+                        type: array
                       annotations:
                         additionalProperties:
                           maxLength: 4096
@@ -771,6 +1191,7 @@ spec:
                     type: object
                     default:
                       type: ClusterIP
+                      extraPorts: []
                       annotations: {}
                       loadBalancerSourceRanges: []
                     description: The Service NAME, on 6432.
@@ -784,6 +1205,15 @@ spec:
                         - NodePort
                         - LoadBalancer
                         type: string
+                      extraPorts:
+                        default: []
+                        description: More ports of the Service that lead to the same place, such as 5432.
+                        items:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        maxItems: 8
+                        type: array
                       annotations:
                         additionalProperties:
                           maxLength: 4096
@@ -803,6 +1233,7 @@ spec:
                     type: object
                     default:
                       type: ClusterIP
+                      extraPorts: []
                       annotations: {}
                       loadBalancerSourceRanges: []
                     description: The Service NAME-proxy, on 3307.
@@ -810,10 +1241,12 @@ spec:
                 default:
                   direct:
                     type: ClusterIP
+                    extraPorts: []
                     annotations: {}
                     loadBalancerSourceRanges: []
                   proxy:
                     type: ClusterIP
+                    extraPorts: []
                     annotations: {}
                     loadBalancerSourceRanges: []
                 description: The two Services.
@@ -852,6 +1285,21 @@ spec:
                 default: -1
                 description: The generation that this status describes.
                 type: integer
+              reason:
+                type: string
+                description: The reason of Ready or, while the pooler is ready, of the first condition that needs attention.
+              message:
+                type: string
+                description: The message of that condition.
+              waitingClients:
+                type: integer
+                description: The most clients that have lately waited a second or more for a server connection.
+              server:
+                type: string
+                description: The host and port of spec.database that the pods are to use.
+              selector:
+                type: string
+                description: Selects the pods, for an autoscaler.
               vcpus:
                 type: number
                 description: The database's vCPUs, as last known.

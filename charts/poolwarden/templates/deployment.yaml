@@ -18,9 +18,10 @@ spec:
     metadata:
       labels:
         {{- include "poolwarden.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+        # Pooler pods stay out of a mesh, and must reach the identity API here.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
+      annotations: {{ merge (dict) (.Values.podAnnotations | default dict) (dict "linkerd.io/inject" "disabled") | toJson }}
     spec:
       serviceAccountName: {{ .Release.Name }}
       # A Service named poolwarden would add POOLWARDEN_* variables among the settings.

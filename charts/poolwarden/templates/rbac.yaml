@@ -26,14 +26,14 @@
   verbs: [get, list, watch, patch]
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [create]
 {{- range .Values.vcpusFrom.kinds }}
 - apiGroups: [{{ quote .group }}]
   resources: [{{ quote .plural }}]
-  verbs: [get]
+  verbs: [get, list, watch]
 {{- end }}
 {{- end }}
 

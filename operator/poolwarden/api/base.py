@@ -18,13 +18,19 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic.fields import FieldInfo
 
+from poolwarden.api.forms import form, schema_without_cel
+
 Json = dict[str, Any]
 
 # This is the most that PostgreSQL takes for a time in milliseconds.
 MAX_SECONDS = 2147483
 _DURATION = r"^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?)$"
+# No sum of these parts passes MAX_SECONDS, so this form needs no CEL rule.
+_SHORT_DURATION = r"^([0-9]{1,6}|([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?)$"
+_A_TIME = "whole seconds, or a time such as 90s, 10m or 1h30m"
 # A name, an IPv4 address, or an IPv6 address. One colon would be host:port.
-_HOST = r"^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$"
+_HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*"
+_SQL_NAME = r"[^\x00-\x1f\x7f]+", "a name with no control character"
 
 
 class Rule(NamedTuple):
@@ -73,6 +79,14 @@ def one_of(*fields: str) -> Rule:
     )
 
 
+def not_both(first: str, second: str) -> Rule:
+    return Rule(
+        f"set {to_camel(first)} or {to_camel(second)}, not both",
+        f"!(has(self.{to_camel(first)}) && has(self.{to_camel(second)}))",
+        lambda model: getattr(model, first) is None or getattr(model, second) is None,
+    )
+
+
 def keyed_by(field: str) -> FieldInfo:
     """An annotation for a list in which no two items share this field."""
 
@@ -107,35 +121,64 @@ def parse_seconds(given: object) -> int:
     return seconds
 
 
+def _parse_short_seconds(given: object) -> int:
+    if isinstance(given, str) and not re.fullmatch(_SHORT_DURATION, given):
+        raise ValueError(f"must be {_A_TIME}, under 100h")
+    return parse_seconds(given)
+
+
+_TIME: Json = {
+    "x-kubernetes-int-or-string": True,
+    "minimum": 0,
+    "maximum": MAX_SECONDS,
+    "minLength": 1,
+    "maxLength": 20,
+}
+_NOT_TOO_LONG = {
+    "rule": "type(self) == int || duration(self.endsWith('s') || self.endsWith('m') || "
+    f"self.endsWith('h') ? self : self + 's') <= duration('{MAX_SECONDS}s')",
+    "message": f"must be {_A_TIME}, of at most {MAX_SECONDS} seconds",
+}
 Seconds = Annotated[
     int,
     BeforeValidator(parse_seconds),
     WithJsonSchema(
-        {
-            "x-kubernetes-int-or-string": True,
-            "minimum": 0,
-            "maximum": MAX_SECONDS,
-            "minLength": 1,
-            "maxLength": 20,
-            "pattern": _DURATION,
-            "x-kubernetes-validations": [
-                {
-                    "rule": "type(self) == int || duration(self.endsWith('s') || self.endsWith('m') || "
-                    f"self.endsWith('h') ? self : self + 's') <= duration('{MAX_SECONDS}s')",
-                    "message": f"must be at most {MAX_SECONDS} seconds",
-                }
-            ],
-        }
+        _TIME | schema_without_cel(_DURATION, _A_TIME) | {"x-kubernetes-validations": [_NOT_TOO_LONG]}
     ),
 ]
-
+# For the items of a list, where the API server finds the rule above too costly.
+ShortSeconds = Annotated[
+    int,
+    BeforeValidator(_parse_short_seconds),
+    WithJsonSchema(_TIME | schema_without_cel(_SHORT_DURATION, f"{_A_TIME}, under 100h")),
+]
 Flag = Annotated[bool, Field(strict=True)]
 Port = Annotated[int, Field(strict=True, ge=1, le=65535)]
 Count = Annotated[int, Field(strict=True, ge=0, le=1_000_000)]
 Positive = Annotated[int, Field(strict=True, ge=1, le=1_000_000)]
-Host = Annotated[str, Field(max_length=253, pattern=_HOST)]
-ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
-SecretKey = Annotated[str, Field(max_length=253, pattern=r"^[A-Za-z0-9_.-]+$")]
-SqlName = Annotated[str, Field(max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
-LabelKey = Annotated[str, Field(max_length=317, pattern=r"^[A-Za-z0-9][A-Za-z0-9_./-]*$")]
-LabelValue = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9_.-]*$")]
+Host = Annotated[str, form(_HOST, "one host name or address, with no port", longest=253)]
+Hosts = Annotated[list[Host], Field(min_length=1, max_length=16)]
+ObjectName = Annotated[
+    str,
+    form(
+        r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?",
+        "the name of an object: lower-case letters, digits, dashes and dots",
+        longest=253,
+    ),
+]
+SecretKey = Annotated[
+    str,
+    form(r"[A-Za-z0-9_.-]+", "a key of a Secret: letters, digits, dashes, dots and underscores", longest=253),
+]
+SqlName = Annotated[str, form(*_SQL_NAME, longest=63)]
+# For a list inside a list.
+ListedSqlName = Annotated[str, form(*_SQL_NAME, longest=63, with_cel=False)]
+LabelKey = Annotated[
+    str, form(r"[A-Za-z0-9][A-Za-z0-9_./-]*", "the key of a label, such as example.com/role", longest=317)
+]
+LabelValue = Annotated[
+    str,
+    form(
+        r"[A-Za-z0-9_.-]*", "the value of a label: letters, digits, dashes, dots and underscores", longest=63
+    ),
+]

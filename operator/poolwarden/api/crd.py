@@ -6,7 +6,7 @@ from poolwarden.api.pooler import Pooler
 
 _DROPPED = {"title", "$defs"}
 _KEPT = {
-    *("type", "description", "default", "enum", "required", "format", "pattern", "not"),
+    *("type", "description", "default", "enum", "required", "format", "not", "anyOf"),
     *(
         "minimum",
         "exclusiveMinimum",
@@ -25,10 +25,17 @@ _COLUMNS = [
     ("Mode", "string", ".spec.pooling.poolMode", 0),
     ("vCPUs", "number", ".status.vcpus", 0),
     ("Budget", "integer", ".status.budget.connections", 0),
-    ("Reason", "string", f"{_READY}.reason", 0),
+    ("Waiting", "integer", ".status.waitingClients", 0),
+    ("Reason", "string", ".status.reason", 0),
     ("Age", "date", ".metadata.creationTimestamp", 0),
-    ("Message", "string", f"{_READY}.message", 1),
+    ("Server", "string", ".status.server", 1),
+    ("Message", "string", ".status.message", 1),
 ]
+_SCALE = {
+    "specReplicasPath": ".spec.scaling.replicas",
+    "statusReplicasPath": ".status.replicas",
+    "labelSelectorPath": ".status.selector",
+}
 
 
 def _descendants(model: type[Model]) -> dict[str, type[Model]]:
@@ -45,7 +52,7 @@ def _validations(model: type[Model]) -> Json:
 
 def _resolve(node: Json, definitions: Json) -> Json:
     node = dict(node)
-    if "anyOf" in node:
+    if {"type": "null"} in node.get("anyOf", ()):
         (only,) = (option for option in node.pop("anyOf") if option != {"type": "null"})
         node = only | node
     if "$ref" in node:
@@ -112,7 +119,7 @@ def definition() -> Json:
                     "name": POOLER.version,
                     "served": True,
                     "storage": True,
-                    "subresources": {"status": {}},
+                    "subresources": {"status": {}, "scale": _SCALE},
                     "additionalPrinterColumns": [
                         {"name": name, "type": kind, "jsonPath": path, "priority": priority}
                         for name, kind, path, priority in _COLUMNS

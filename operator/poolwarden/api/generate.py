@@ -1,4 +1,4 @@
-"""Writes the CRD, the chart's copy of it and the API reference. Run by `make generate`."""
+"""Writes the CRD, the chart's copy of it, the API reference and the list of conditions. Run by `make generate`."""
 
 import json
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from poolwarden.api import crd
+from poolwarden.api import advice, crd
 from poolwarden.api.base import Json
 
 _NOTICE = "Generated from operator/poolwarden/api by `make generate`."
@@ -49,6 +49,28 @@ def _reference() -> str:
     return "\n".join(lines) + "\n"
 
 
+def _conditions() -> str:
+    lines = [
+        f"<!-- {_NOTICE} -->",
+        "# Conditions",
+        "",
+        "`kubectl get cpool` shows the reason that matters most, and `poolwarden status NAME` shows every condition.",
+        "A condition's message names the server, Secret or pod at fault. Each change of a fault is also an Event.",
+    ]
+    for kind, topic in advice.TOPICS.items():
+        lines += [
+            "",
+            f"## {kind}",
+            "",
+            topic.question,
+            "",
+            "| Reason | Meaning | What to do |",
+            "|---|---|---|",
+        ]
+        lines += [f"| `{reason}` | {each.meaning} | {each.cure} |" for reason, each in topic.reasons.items()]
+    return "\n".join(lines) + "\n"
+
+
 def files() -> dict[Path, str]:
     # Through JSON, so that no part is shared and YAML writes no anchors.
     definition = json.loads(json.dumps(crd.definition()))
@@ -59,6 +81,7 @@ def files() -> dict[Path, str]:
             "charts/poolwarden/templates/crd.yaml"
         ): f"{{{{- if .Values.crds.install }}}}\n{text}{{{{- end }}}}\n",
         Path("docs/reference.md"): _reference(),
+        Path("docs/conditions.md"): _conditions(),
     }
 
 

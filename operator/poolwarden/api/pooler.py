@@ -43,6 +43,10 @@ class PoolerKey(NamedTuple):
         return {POOLER_LABEL: self.name}
 
     @property
+    def child_labels(self) -> dict[str, str]:
+        return self.labels | {"app.kubernetes.io/managed-by": "poolwarden"}
+
+    @property
     def selector(self) -> str:
         return f"{POOLER_LABEL}={self.name}"
 
@@ -75,6 +79,12 @@ class Pooler(Model):
             lambda p: bool(re.fullmatch(_NAME, p.metadata.name)),
         ),
     )
+
+    @property
+    def server(self) -> str:
+        """The primary. Of several hosts, only the operator knows which it is."""
+        named = [str(server) for server in self.spec.database.servers]
+        return self.status.server if self.status.server and self.status.server in named else named[0]
 
     @property
     def key(self) -> PoolerKey:

@@ -8,7 +8,9 @@ from poolwarden.api.base import (
     Count,
     Flag,
     Host,
+    Hosts,
     Json,
+    ListedSqlName,
     Model,
     ObjectName,
     Port,
@@ -16,20 +18,23 @@ from poolwarden.api.base import (
     Rule,
     Seconds,
     SecretKey,
+    ShortSeconds,
     SqlName,
     keyed_by,
+    not_both,
     one_of,
 )
-from poolwarden.api.database import Database
+from poolwarden.api.database import CertificateSecret, Database
+from poolwarden.api.forms import form
 from poolwarden.api.selector import Selector
-from poolwarden.contract.bundle import PoolMode
+from poolwarden.contract.bundle import LogLevel, PoolMode
 
 MAX_USERS = 1000
 MAX_ALIASES = 500
 MAX_REPLICAS = 256
 
 Replicas = Annotated[int, Field(strict=True, ge=1, le=MAX_REPLICAS)]
-Parameter = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z_][A-Za-z0-9_.]*$")]
+Parameter = Annotated[str, form(r"[A-Za-z_][A-Za-z0-9_.]*", "the name of one parameter", longest=63)]
 
 
 class LoginSecret(Model):
@@ -41,11 +46,28 @@ class LoginSecret(Model):
     """The key that holds the role's password."""
 
 
+class PasswordSecret(Model):
+    name: ObjectName
+    """The Secret, in this namespace."""
+    key: SecretKey = "password"
+    """The key that holds the password or token."""
+
+
 class User(Model):
     secret: LoginSecret
     """The role's name and password. The role needs no special right."""
-    databases: list[SqlName] = Field([], max_length=256)
-    """The databases in which minPoolSize keeps this user's pools warm. It does not limit access."""
+    server_password_secret: PasswordSecret | None = None
+    """What the pods give the server for this role, such as a cloud token. Clients go on using secret."""
+    databases: list[ListedSqlName] = Field([], max_length=256)
+    """The databases in which minPoolSize keeps this user's pools warm. To limit access, use allowedDatabases."""
+    allowed_databases: list[ListedSqlName] | None = Field(None, min_length=1, max_length=256)
+    """The only database names that this user may ask for. spec.allowedDatabases applies too."""
+    max_pool_size: Positive | None = None
+    """Overrides maxPoolSize of the pooler and of any database for this user."""
+    query_timeout: ShortSeconds | None = None
+    """Overrides pooling.queryTimeout for this user. 0 means never."""
+    idle_transaction_timeout: ShortSeconds | None = None
+    """Overrides pooling.idleTransactionTimeout for this user. 0 means never."""
     pool_mode: PoolMode | None = None
     """Overrides the pool mode of the pooler and of any alias for this user."""
     max_server_connections: Positive | None = None
@@ -66,10 +88,37 @@ class Alias(Model):
     """The database on the server. Defaults to name."""
     host: Host | None = None
     """Another server, such as a replica. It has a budget of its own. Defaults to spec.database.host."""
+    hosts: Hosts | None = None
+    """In place of host: replicas to spread clients over. One that is down or lags is skipped. The primary, if it
+    is among them, serves only when no other can."""
     port: Port | None = None
     """Defaults to spec.database.port."""
+    max_lag: ShortSeconds = 30
+    """With hosts: a standby that is further behind the primary is skipped. 0 means never."""
+    fallback_to_primary: Flag = False
+    """With hosts: when all of them are down or lag, clients use the primary."""
     pool_mode: PoolMode | None = None
     """Overrides the pooler's mode."""
+    max_pool_size: Positive | None = None
+    """Overrides pooling.maxPoolSize for this name."""
+    min_pool_size: Count | None = None
+    """Overrides pooling.minPoolSize for this name."""
+    max_server_connections: Positive | None = None
+    """The most server connections for this name, over all users and pods. Further clients wait."""
+
+    rules = (
+        not_both("host", "hosts"),
+        Rule(
+            "fallbackToPrimary needs hosts",
+            "!self.fallbackToPrimary || has(self.hosts)",
+            lambda a: not a.fallback_to_primary or a.hosts is not None,
+        ),
+        Rule(
+            "minPoolSize must not be above maxPoolSize",
+            "!has(self.minPoolSize) || !has(self.maxPoolSize) || self.minPoolSize <= self.maxPoolSize",
+            lambda a: a.max_pool_size is None or (a.min_pool_size or 0) <= a.max_pool_size,
+        ),
+    )
 
 
 class Pooling(Model):
@@ -81,6 +130,10 @@ class Pooling(Model):
     """Server connections kept open for each pool that has a client or is listed in users[].databases."""
     max_client_connections: Positive = 5000
     """The most clients per pod, over both ports. Further clients are refused."""
+    max_server_connections_per_database: Positive | None = None
+    """The maxServerConnections of each database name that sets none."""
+    max_server_connections_per_user: Positive | None = None
+    """The maxServerConnections of each user that sets none."""
     max_prepared_statements: Count = 200
     """Prepared statements kept on each server connection. Others are parsed again when they are next used."""
     client_connection_idle_timeout: Seconds = 0
@@ -89,10 +142,16 @@ class Pooling(Model):
     """Closes a server connection that is unused for this long. 0 means never."""
     query_wait_timeout: Seconds = 120
     """Fails a client that waits this long for a server connection. 0 waits for ever."""
+    query_timeout: Seconds = 0
+    """Cancels a statement that runs for this long. The client stays connected. 0 means never."""
+    idle_transaction_timeout: Seconds = 0
+    """Closes a client that is idle inside a transaction for this long, which rolls it back. 0 means never."""
     server_lifetime: Seconds = 3600
     """Replaces a server connection of this age, between transactions. 0 closes it after each use."""
     ignore_startup_parameters: list[Parameter] = Field([], max_length=64)
     """Startup parameters to drop. All others are applied."""
+    address_in_application_name: Flag = False
+    """Adds the client's address to the application_name that it logs in with, as "web - 10.0.3.7:51234"."""
     session_isolation: Flag = True
     """Resets a server connection when it changes hands, so that no client meets state that the pooler missed."""
 
@@ -111,18 +170,14 @@ class Budget(Model):
     connections: Positive | None = None
     """A fixed number for each server. It is lowered to what the server allows."""
 
-    rules = (
-        Rule(
-            "set percent or connections, not both",
-            "!(has(self.percent) && has(self.connections))",
-            lambda b: b.percent is None or b.connections is None,
-        ),
-    )
+    rules = (not_both("percent", "connections"),)
 
 
 class Scaling(Model):
     vcpus_per_pooler: Replicas = 4
     """pods = floor(vCPUs / vcpusPerPooler)."""
+    replicas: Replicas = 1
+    """What `kubectl scale` and an autoscaler set. It counts only when it is above the vCPU rule and minReplicas."""
     min_replicas: Replicas = 1
     """The fewest pods."""
     max_replicas: Replicas | None = None
@@ -137,16 +192,18 @@ class Scaling(Model):
     )
 
 
-class CertificateSecret(Model):
-    name: ObjectName
-    """A Secret in this namespace with tls.crt, tls.key and optionally ca.crt, as cert-manager writes."""
+class Log(Model):
+    level: LogLevel | None = None
+    """How much the pods log. Defaults to the chart's log.level."""
+    connections: Flag = False
+    """Logs each login and disconnection, with user, database, address and identity, at any level."""
 
 
 class ClientTls(Model):
     mode: Literal["require", "allow"] = "require"
     """Whether clients on 6432 must use TLS."""
     certificate_secret: CertificateSecret | None = None
-    """Your own certificate for 6432, in place of the one that the operator issues."""
+    """Your own certificate for 6432, in place of the one that the operator issues. Its ca.crt is published."""
     extra_names: list[Host] = Field([], max_length=32)
     """More names or addresses for the operator's certificate, such as a load balancer's."""
 
@@ -187,6 +244,8 @@ class Workload(Model):
 class Service(Model):
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
     """The Service's type."""
+    extra_ports: list[Port] = Field([], max_length=8)
+    """More ports of the Service that lead to the same place, such as 5432."""
     annotations: dict[str, Annotated[str, Field(max_length=4096)]] = Field({}, max_length=64)
     """Annotations of the Service, such as those for an internal load balancer."""
     load_balancer_source_ranges: list[Annotated[str, Field(max_length=49)]] = Field([], max_length=256)
@@ -217,7 +276,9 @@ class Spec(Model):
     auth_query: AuthQuery | None = None
     """Lets any role log in, looked up in the database."""
     databases: Annotated[list[Alias], keyed_by("name")] = Field([], max_length=MAX_ALIASES)
-    """Extra database names. The server's own databases need no entry."""
+    """Settings for one database, or another name for it. The server's own databases need no entry."""
+    allowed_databases: list[SqlName] | None = Field(None, min_length=1, max_length=2 * MAX_ALIASES)
+    """The only database names that clients may ask for, those of spec.databases included. By default, any."""
     pooling: Pooling = Pooling()
     """Pool options, applied per pod as in Cloud SQL."""
     budget: Budget = Budget()
@@ -230,10 +291,12 @@ class Spec(Model):
     """Login as a ServiceAccount."""
     clients: Annotated[list[Workload], keyed_by("name")] = Field([], max_length=256)
     """The applications that connect. ClientsFit says whether they fit the client limits with one pod down."""
+    log: Log = Log()
+    """What the pods log."""
     drain_timeout: Seconds = 60
     """How long a transaction may run on once its pod is stopping or its user or alias is removed."""
     pod_template: Json = Field({})
-    """Merged over the pod template; lists of named items merge by name. The container is named pooler."""
+    """Merged over the pod template, with the merge keys of `kubectl patch`. The container is named pooler."""
     services: Services = Services()
     """The two Services."""
     network_policy: NetworkPolicy | None = None

@@ -80,6 +80,16 @@ class BudgetStatus(ServerBudget):
 class Status(StatusModel):
     observed_generation: int = -1
     """The generation that this status describes."""
+    reason: str | None = None
+    """The reason of Ready or, while the pooler is ready, of the first condition that needs attention."""
+    message: str | None = None
+    """The message of that condition."""
+    waiting_clients: int | None = None
+    """The most clients that have lately waited a second or more for a server connection."""
+    server: str | None = None
+    """The host and port of spec.database that the pods are to use."""
+    selector: str | None = None
+    """Selects the pods, for an autoscaler."""
     vcpus: float | None = None
     """The database's vCPUs, as last known."""
     replicas: int | None = None

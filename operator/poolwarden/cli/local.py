@@ -11,6 +11,7 @@ from pathlib import Path
 import uvloop
 
 from poolwarden import logs
+from poolwarden.api.base import Json
 from poolwarden.cli.errors import Failure
 from poolwarden.cli.offline.documents import parse_objects, read_text
 from poolwarden.cli.offline.manifest import Planned, plan_offline, poolers_in
@@ -31,11 +32,14 @@ _HOST = "127.0.0.1"
 _MOST_FILES = 65536
 
 
-def _read(file: str, namespace: str | None, keys: SecretData) -> tuple[Planned, Config]:
-    objects = parse_objects(read_text(file))
+def _plan(objects: list[Json], namespace: str | None, keys: SecretData) -> tuple[Planned, Config]:
     pooler, *others = poolers_in(objects, namespace)
     if others:
         raise Failure(f"the input holds {1 + len(others)} ConnectionPoolers. Pass one")
+    if len(pooler.spec.database.servers) > 1:
+        raise Failure(
+            "it is the operator that follows spec.database.hosts. Name one of them in spec.database.host"
+        )
     tls = pooler.spec.tls.model_copy(
         update={"extra_names": [*pooler.spec.tls.extra_names, _HOST, "localhost"]}
     )
@@ -67,7 +71,7 @@ class _Local:
         self.engine = Engine(self._config, self._grant({}), self._news.set)
 
     def _load(self) -> None:
-        self._planned, self._config = _read(self._file, self._namespace, self._keys)
+        self._planned, self._config = _plan(parse_objects(read_text(self._file)), self._namespace, self._keys)
         # The first object holds the CAs, which stay the same when the file is read again.
         self._keys = secret_data(self._planned.wanted.children[0].manifest)
         if self._ca_file:

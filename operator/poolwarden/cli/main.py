@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from poolwarden.cli.commands import (
+    clients,
     import_,
     pause,
     plan,
     psql,
+    rebalance,
     reconnect,
     render,
     resume,
@@ -29,8 +31,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (why.why, top.top, status.status, psql.psql, pause.pause, resume.resume, reconnect.reconnect):
+for command in (why.why, top.top, clients.clients, status.status, psql.psql, pause.pause, resume.resume):
     app.command()(command)
+app.command()(reconnect.reconnect)
+app.command()(rebalance.rebalance)
 app.command()(plan.plan)
 app.command()(render.render)
 app.command()(run.run)
@@ -50,7 +54,7 @@ def _root(
 ) -> None:
     """Managed connection pooling for any PostgreSQL, on Kubernetes.
 
-    Exits with 1 on an error, 2 on a mistake in the arguments, and 3 when `why` or `plan` has bad news.
+    Exits with 1 on an error, 2 on a mistake in the arguments, and 3 when `why`, `plan` or `rebalance` has bad news.
     """
     if version:
         from importlib import metadata

@@ -17,6 +17,8 @@ _UNWRAPPED = 10_000
 
 
 def printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else " " if c in "\t\n" else ascii(c)[1:-1] for c in text)
 
 

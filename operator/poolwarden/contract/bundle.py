@@ -7,6 +7,7 @@ from poolwarden.contract.message import Message, Server
 from poolwarden.contract.quotas import PRIMARY
 
 PoolMode = Literal["transaction", "session"]
+LogLevel = Literal["debug", "info", "warning", "error"]
 TlsMode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
 
 
@@ -19,11 +20,21 @@ class LoginKind(StrEnum):
 
 class Login(Message, frozen=True):
     name: str
+    # What the server is given, and the Secret that it comes from.
     password: bytes
     secret: str
     kind: LoginKind = LoginKind.USER
     pool_mode: PoolMode | None = None
     databases: tuple[str, ...] = ()
+    # What clients give, where that is another, and the Secret that then holds `password`.
+    client_password: bytes | None = None
+    server_secret: str = ""
+    # None leaves each of these to the pooler.
+    allowed_databases: tuple[str, ...] | None = None
+    max_pool_size: int | None = None
+    max_server_connections: int | None = None
+    query_timeout: int | None = None
+    idle_transaction_timeout: int | None = None
 
     def __repr__(self) -> str:
         return f"Login({self.name!r})"
@@ -34,10 +45,22 @@ class Alias(Message, frozen=True):
     database: str
     server: Server | None = None
     pool_mode: PoolMode | None = None
+    max_pool_size: int | None = None
+    min_pool_size: int | None = None
+    max_server_connections: int | None = None
+    # The servers that its clients are spread over. `server` is then the first of them.
+    replicas: tuple[Server, ...] = ()
+    max_lag: int = 0
+    falls_back: bool = False
 
     @property
     def quota(self) -> str:
         return str(self.server) if self.server else PRIMARY
+
+    @property
+    def servers(self) -> tuple[Server, ...]:
+        """All but the primary."""
+        return self.replicas or ((self.server,) if self.server else ())
 
 
 class KeyPair(Message, frozen=True):
@@ -49,11 +72,12 @@ class KeyPair(Message, frozen=True):
 
 
 class Endpoint(Message, frozen=True):
-    """A server, and how it is verified."""
+    """A server, how it is verified, and the certificate that it is shown."""
 
     server: Server
     tls: TlsMode
     ca: str | None
+    certificate: KeyPair | None = None
 
 
 class PoolOptions(Message, frozen=True):
@@ -70,6 +94,11 @@ class PoolOptions(Message, frozen=True):
     server_lifetime: int
     ignore_startup_parameters: tuple[str, ...]
     session_isolation: bool
+    max_server_connections_per_database: int | None = None
+    max_server_connections_per_user: int | None = None
+    query_timeout: int = 0
+    idle_transaction_timeout: int = 0
+    address_in_application_name: bool = False
 
 
 class Identity(Message, frozen=True):
@@ -86,7 +115,7 @@ class Identity(Message, frozen=True):
     api_ca: str | None
 
 
-class FromSecrets(Message, frozen=True):
+class FromSecrets(Message, frozen=True, kw_only=True):
     """The part of a bundle that comes from users' Secrets, and stays in force when one of them goes bad.
 
     Every release has stored these fields under these names.
@@ -97,12 +126,13 @@ class FromSecrets(Message, frozen=True):
     client_tls: KeyPair
     client_tls_ca: str
     logins: tuple[Login, ...]
+    server_certificate: KeyPair | None = None
 
     def roles(self, kind: LoginKind) -> list[str]:
         return [login.name for login in self.logins if login.kind == kind]
 
 
-class Bundle(FromSecrets, frozen=True):
+class Bundle(FromSecrets, frozen=True, kw_only=True):
     """One revision of a pooler's configuration, the same for every pod."""
 
     revision: str
@@ -118,9 +148,20 @@ class Bundle(FromSecrets, frozen=True):
     pooling: PoolOptions
     drain_timeout: int
     identity: Identity
+    # The other hosts of spec.database, of which one may come to take the writes.
+    standbys: tuple[Server, ...] = ()
+    sleep_after: int = 0
+    allowed_databases: tuple[str, ...] | None = None
+    log_level: LogLevel = "info"
+    logs_connections: bool = False
+
+    @property
+    def other_servers(self) -> dict[str, Server]:
+        """By quota, the servers of the aliases."""
+        return {str(server): server for alias in self.aliases for server in alias.servers}
 
     def endpoint(self, server: Server) -> Endpoint:
-        return Endpoint(server, self.server_tls, self.server_ca)
+        return Endpoint(server, self.server_tls, self.server_ca, self.server_certificate)
 
     def primary_endpoint(self, in_use: Server) -> Endpoint:
         former = self.former

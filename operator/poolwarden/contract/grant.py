@@ -38,6 +38,13 @@ class Move(Message, frozen=True):
     retry_at: float = 0
 
 
+class Rebalance(Message, frozen=True):
+    """Until that time, a pod closes clients between their transactions for as long as it has more than it keeps."""
+
+    until: int
+    keep: int
+
+
 class Grant(Message, frozen=True):
     """What one pod may use and must do."""
 
@@ -51,9 +58,11 @@ class Grant(Message, frozen=True):
     # Writing the grant again with a later time makes the kubelet look again.
     issued: float = 0
     peer_id: int = 0
+    # These are only sent. On record, each new pod would cost a write to every other.
     peers: tuple[Peer, ...] = ()
     pause_until: int = 0
     reconnect: str = ""
+    rebalance: Rebalance | None = None
     seats: dict[str, Seat] = {}
     move: Move | None = None
     # Whether the primary has ever taken writes. The pods then move only to another that does.

@@ -8,6 +8,7 @@ GRANT_ANNOTATION = f"{GROUP}/grant"
 # Orders are annotations of the ConnectionPooler, which GitOps tools leave alone.
 PAUSE_ANNOTATION = f"{GROUP}/pause-until"
 RECONNECT_ANNOTATION = f"{GROUP}/reconnect"
+REBALANCE_ANNOTATION = f"{GROUP}/rebalance"
 LONGEST_PAUSE = 3600
 
 CONTAINER = "pooler"

@@ -15,6 +15,11 @@ def database_quota(database: str) -> str:
     return f"databases/{database}"
 
 
+def name_quota(database: str) -> str:
+    """For the name that clients ask for. `database_quota` is for the database on the server."""
+    return f"names/{database}"
+
+
 def least_share(*, with_lookup: bool) -> int:
     """What a pod needs of a server's budget: its health check, one pooled connection, and one for authQuery."""
     return 2 + with_lookup

@@ -1,4 +1,4 @@
-"""The reason of every condition. docs/operations.md explains them."""
+"""The reason of every condition. api/advice.py explains them."""
 
 from enum import StrEnum
 
@@ -21,6 +21,8 @@ class Reason(StrEnum):
     CONFIG_TOO_LARGE = "ConfigTooLarge"
     NAME_TAKEN = "NameTaken"
     OBJECT_REFUSED = "ObjectRefused"
+    WRITE_FAILED = "WriteFailed"
+    POD_UPDATE_FAILED = "PodUpdateFailed"
     CONTAINER_HAS_NO_IMAGE = "ContainerHasNoImage"
 
     # PodsStable
@@ -43,6 +45,10 @@ class Reason(StrEnum):
     AT_CONNECTION_LIMIT = "AtConnectionLimit"
     SERVER_UNAVAILABLE = "ServerUnavailable"
     READ_ONLY = "ReadOnly"
+    SEVERAL_PRIMARIES = "SeveralPrimaries"
+    REPLICA_LAGGING = "ReplicaLagging"
+    AWAITING_FIRST_CLIENT = "AwaitingFirstClient"
+    SLEEPING = "Sleeping"
     QUERY_FAILED = "QueryFailed"
 
     # UsersValid

@@ -79,12 +79,21 @@ class Report(Message, frozen=True):
     peers: tuple[Peer, ...] = ()
     holdings: dict[str, Holding] = {}
     servers: dict[str, ServerState] = {}
+    # By host and port, the other hosts of spec.database.
+    standbys: dict[str, ServerState] = {}
+    # By quota, the maxLag that a replica is past.
+    lagging: dict[str, int] = {}
+    is_asleep: bool = False
     headcounts: dict[str, Headcount] = {}
     # By quota, the CONNECTION LIMIT of each role and database that the pod serves on the primary.
     limits: dict[str, int] = {}
+    # The quotas of the users and database names that it serves under a limit that spec.pooling sets for each.
+    limited: tuple[str, ...] = ()
     logins_checked: bool = False
     login_problems: dict[str, Problem] = {}
     service_passed: bool = False
+    # The pod is alone and cannot reach itself through the Service, so it has checked its own port.
+    service_skipped: bool = False
     service_problem: Problem | None = None
     waits: tuple[Wait, ...] = ()
     # Some of the pinned clients that hold connections which others wait for.

@@ -1,4 +1,4 @@
-"""What `poolwarden why` and `top` read from a pod."""
+"""What `poolwarden why`, `top` and `clients` read from a pod."""
 
 from poolwarden.contract.message import Message, Problem
 from poolwarden.contract.report import Report
@@ -16,6 +16,9 @@ class Pool(Message, frozen=True):
     max_wait: float
     # How many of the active connections are pinned, by reason.
     pinned: tuple[tuple[str, int], ...] = ()
+    # Its maxPoolSize, and the field that sets that.
+    size: int = 0
+    size_field: str = ""
 
     @property
     def open(self) -> int:
@@ -34,6 +37,24 @@ class Link(Message, frozen=True):
     # Why the client is pinned, if it is, and the statement that did it.
     pin: str = ""
     pinned_by: str = ""
+
+
+class Client(Message, frozen=True):
+    """GET /clients on SNAPSHOT_PORT gives a list of these."""
+
+    address: str
+    user: str
+    database: str
+    application: str
+    # The ServiceAccount that it logged in as, if any.
+    account: str
+    state: str
+    state_seconds: float
+    seconds: float
+    pin: str
+    # The server connection that it has, or the one that it used last if nobody has used that since.
+    server: str
+    backend: int | None
 
 
 class Backend(Message, frozen=True):

@@ -9,12 +9,11 @@ from typing import Any
 
 import aiohttp
 import uvloop
-from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
 
 from poolwarden import logs
 from poolwarden.api.kinds import POOLER
 from poolwarden.controller import metrics
+from poolwarden.controller.health import Health
 from poolwarden.controller.reconcile import Reconciler
 from poolwarden.controller.settings import Settings
 from poolwarden.controller.state import State
@@ -28,18 +27,6 @@ log = logging.getLogger("poolwarden.controller")
 
 METRICS_PORT = 8080
 WORKERS = 16
-
-
-async def _serve_health(stack: AsyncExitStack) -> None:
-    async def healthy(_: web.Request) -> web.Response:
-        return web.Response(text="ok")
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", healthy), web.get("/metrics", make_aiohttp_handler())])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    stack.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, port=METRICS_PORT).start()
 
 
 async def _wait_for_crd(cluster: Cluster, settings: Settings) -> None:
@@ -61,10 +48,13 @@ def _stop_on_signals(task: asyncio.Task[Any]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
 
 
-async def _lead(cluster: Cluster, settings: Settings, install: Callable[[], Install], lease: Lease) -> None:
+async def _lead(
+    cluster: Cluster, settings: Settings, install: Callable[[], Install], lease: Lease, health: Health
+) -> None:
     """Returns when the lease is lost or any part of the loop ends."""
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        state = State(cluster, session)
+        state = State(cluster, session, is_clusterwide=not settings.watch_namespaces)
+        health.queue = state.queue
         reconcile = Reconciler(state, install, settings.vcpu_kinds)
         metrics.QUEUE_DEPTH.set_function(lambda: len(state.queue))
         work = [state.queue.work(reconcile) for _ in range(WORKERS)]
@@ -79,6 +69,7 @@ async def _lead(cluster: Cluster, settings: Settings, install: Callable[[], Inst
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             log.warning("no longer leading: %s", done.pop().exception() or "the Lease could not be renewed")
         finally:
+            health.queue = None
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=5)
@@ -101,13 +92,16 @@ async def _run(settings: Settings) -> None:
                     watch_namespaces=settings.watch_namespaces,
                 )
             )
-        await _serve_health(stack)
+        health = Health()
+        await stack.enter_async_context(health.serving(None, METRICS_PORT))
         await _wait_for_crd(cluster, settings)
         lease = Lease(cluster, namespace=settings.namespace, name=settings.release, holder=settings.pod)
         stack.push_async_callback(lease.release)
         while True:
             await lease.acquire()
-            await _lead(cluster, settings, lambda: settings.install(endpoint() if endpoint else None), lease)
+            await _lead(
+                cluster, settings, lambda: settings.install(endpoint() if endpoint else None), lease, health
+            )
 
 
 async def _main() -> None:

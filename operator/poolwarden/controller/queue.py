@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import random
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from enum import IntEnum
 from typing import Generic, TypeVar
@@ -26,12 +27,16 @@ class WorkQueue(Generic[K]):
         self._queue: asyncio.PriorityQueue[tuple[Priority, int, K]] = asyncio.PriorityQueue()
         self._order = itertools.count()
         self._due: dict[K, Priority] = {}
-        self._running: set[K] = set()
+        # When each run began, the oldest first.
+        self._running: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
 
     def __len__(self) -> int:
         return len(self._due)
+
+    def longest_run(self, now: float) -> float:
+        return now - next(iter(self._running.values()), now)
 
     def add(self, key: K, priority: Priority = Priority.NEWS) -> None:
         if key not in self._due or priority < self._due[key]:
@@ -45,11 +50,11 @@ class WorkQueue(Generic[K]):
             if key in self._running or self._due.get(key) != priority:
                 continue
             del self._due[key]
-            self._running.add(key)
+            self._running[key] = time.monotonic()
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             delay = await self._run(handle, key)
-            self._running.remove(key)
+            del self._running[key]
             if key in self._due:
                 self._queue.put_nowait((self._due[key], next(self._order), key))
             elif delay is not None:

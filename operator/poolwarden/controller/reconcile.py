@@ -14,8 +14,8 @@ from poolwarden.api.pooler import Pooler, PoolerKey
 from poolwarden.api.status import Status
 from poolwarden.contract.message import Problem
 from poolwarden.contract.reasons import Reason
-from poolwarden.controller import children, lookups, metrics
-from poolwarden.controller.observe import POLL_SECONDS, observe, own
+from poolwarden.controller import children, metrics
+from poolwarden.controller.observe import LOOK_UP_RETRY, LOOK_UP_SPACING, observe, own
 from poolwarden.controller.publish import publish
 from poolwarden.controller.settings import VcpuKind
 from poolwarden.controller.state import Memory, State
@@ -43,10 +43,12 @@ def _next_look(seen: Observed, wanted: Wanted | Problem, refusals: Sequence[Prob
     ):
         return 1
     if isinstance(wanted, Wanted) and (until := wanted.grants.standing.pause_until):
-        return max(0.1, min(POLL_SECONDS, until - time.time()))
-    if lookups.needs_polling(seen.pooler):
-        return POLL_SECONDS
-    return _RECHECK_SECONDS if refusals or any(pod.terminating for pod in seen.pods) else None
+        return max(0.1, min(_RECHECK_SECONDS, until - time.time()))
+    if any(refusal.reason == Reason.WRITE_FAILED for refusal in refusals):
+        return 1
+    if refusals or any(pod.terminating for pod in seen.pods):
+        return _RECHECK_SECONDS
+    return LOOK_UP_RETRY if seen.size.problem else None
 
 
 def _expect_nothing_yet(memory: Memory, key: PoolerKey) -> None:
@@ -70,10 +72,20 @@ class Reconciler:
 
     async def __call__(self, key: PoolerKey) -> float | None:
         memory = self.state.memory(key)
+        if (quiet_for := memory.quiet_until - time.monotonic()) > 0:
+            return quiet_for
+        try:
+            return await self._pass(key, memory)
+        except ApiError as error:
+            memory.quiet_until = time.monotonic() + error.retry_after
+            raise
+
+    async def _pass(self, key: PoolerKey, memory: Memory) -> float | None:
         is_first = not memory.resync_at
         if time.monotonic() >= memory.resync_at:
             if not is_first:
                 memory.mirror.expire()
+                memory.must_look_up = True
             memory.resync_at = time.monotonic() + random.uniform(*RESYNC_SECONDS)
         raw = await memory.mirror.get(kinds.POOLER, key.name)
         if raw is None or raw["metadata"].get("deletionTimestamp"):
@@ -120,4 +132,7 @@ class Reconciler:
             refusals = await children.apply(self.state.cluster, memory, seen, wanted)
             # Status must judge the rollout that this pass has just begun, not the one before.
             seen = replace(seen, deployment=await own(memory, pooler, kinds.DEPLOYMENT, pooler.key.workload))
-        return status_of(seen, wanted, refusals), _next_look(seen, wanted, refusals)
+        look_in = _next_look(seen, wanted, refusals)
+        if memory.must_look_up:
+            look_in = min(look_in or LOOK_UP_SPACING, LOOK_UP_SPACING)
+        return status_of(seen, wanted, refusals), look_in

@@ -33,8 +33,8 @@ class _Follower:
         self._url = f"http://{Server(address, REPORT_PORT)}"
         self._following = asyncio.create_task(self._follow(on_news))
         self._sending: asyncio.Task[None] | None = None
-        # The challenge and the serial of the grant last sent.
-        self._sent = ("", -1)
+        # The challenge that was last answered, and with which grant.
+        self._sent: tuple[str, Grant] | None = None
 
     async def _fetch(self, version: str) -> tuple[Report, str]:
         wait = _POLL_SECONDS if version else 0
@@ -76,14 +76,14 @@ class _Follower:
                     if response.ok:
                         return
             await asyncio.sleep(pause)
-        self._sent = ("", -1)
+        self._sent = None
 
     def send(self, grant: Grant, key: str) -> None:
         report = self.report
-        if not (report and report.challenge) or self._sent == (report.challenge, grant.serial):
+        if not (report and report.challenge) or self._sent == (report.challenge, grant):
             return
-        if report.doubts_grant or report.grant_serial != grant.serial:
-            self._sent, body = (report.challenge, grant.serial), msgspec.json.encode(grant)
+        if report.doubts_grant or report.grant_serial != grant.serial or report.peers != grant.peers:
+            self._sent, body = (report.challenge, grant), msgspec.json.encode(grant)
             if self._sending:
                 self._sending.cancel()
             self._sending = asyncio.create_task(self._put(body, signature(key, report.challenge, body)))

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from poolwarden.contract.bundle import LogLevel
 from poolwarden.plan.install import IdentityEndpoint, Install
 
 
@@ -26,6 +27,7 @@ class Settings(BaseSettings):
     cluster_domain: str
     identity: bool
     log_format: str
+    log_level: LogLevel
 
     def install(self, identity: IdentityEndpoint | None) -> Install:
         return Install(
@@ -36,5 +38,6 @@ class Settings(BaseSettings):
             pull_policy=self.pooler_pull_policy,
             pull_secrets=self.pooler_pull_secrets,
             log_format=self.log_format,
+            log_level=self.log_level,
             identity=identity,
         )

@@ -1,71 +1,53 @@
 """What the leader remembers between passes. All of it can be rebuilt from the cluster."""
 
 import time
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from functools import partial
 
 import aiohttp
 
 from poolwarden.api.pooler import PoolerKey
 from poolwarden.api.selector import Selector
+from poolwarden.contract.message import Problem
+from poolwarden.controller.index import Index
 from poolwarden.controller.mirror import Mirror, Ref
 from poolwarden.controller.queue import WorkQueue
+from poolwarden.controller.recorder import Recorder
 from poolwarden.controller.reports import Reports
+from poolwarden.controller.sources import Sources
 from poolwarden.kube.client import Cluster
 from poolwarden.plan.observed import Size
 from poolwarden.plan.sharing import Stake, leaving
-
-T = TypeVar("T", bound=Hashable)
-V = TypeVar("V")
-
-
-class Index(Generic[T, V]):
-    """Which poolers have an interest in a thing, and a value for each."""
-
-    def __init__(self) -> None:
-        self._poolers: defaultdict[T, dict[PoolerKey, V]] = defaultdict(dict)
-        self._things: dict[PoolerKey, Mapping[T, V]] = {}
-
-    def __getitem__(self, thing: T) -> Mapping[PoolerKey, V]:
-        return self._poolers.get(thing, {})
-
-    def set(self, key: PoolerKey, things: Mapping[T, V]) -> Collection[T]:
-        """Returns the things for which something changed."""
-        before = self._things.pop(key, {})
-        for thing in before:
-            del self._poolers[thing][key]
-            if not self._poolers[thing]:
-                del self._poolers[thing]
-        for thing, value in things.items():
-            self._poolers[thing][key] = value
-        if things:
-            self._things[key] = things
-        return [thing for thing in {*before, *things} if before.get(thing) != things.get(thing)]
 
 
 @dataclass
 class Memory:
     mirror: Mirror
     reports: Reports
+    recorder: Recorder
     # For each child: digests of the manifest last applied, and of the object that resulted.
     applied: dict[Ref, tuple[int, int]] = field(default_factory=dict)
     resync_at: float = 0
     status_written_at: float = 0
-    # What no watch covers, the generation for which it was read, and when.
-    polled: tuple[Size, dict[str, int | None]] | None = None
-    polled_for: int = 0
-    polled_at: float = 0
+    # The children whose write has failed: when to try again, and why. The API server can ask the same of a pass.
+    deferred: dict[Ref, tuple[float, Problem]] = field(default_factory=dict)
+    quiet_until: float = 0
+    # What the spec points at, the generation for which it was read and when, and whether it has changed since.
+    looked_up: tuple[Size, dict[str, int | None]] | None = None
+    looked_up_for: int = 0
+    looked_up_at: float = 0
+    must_look_up: bool = False
 
 
 class State:
-    def __init__(self, cluster: Cluster, session: aiohttp.ClientSession) -> None:
+    def __init__(self, cluster: Cluster, session: aiohttp.ClientSession, *, is_clusterwide: bool) -> None:
         self.cluster = cluster
         self.queue: WorkQueue[PoolerKey] = WorkQueue()
         self.poolers: dict[PoolerKey, Memory] = {}
         self.secret_readers: Index[tuple[str, str], bool] = Index()
         self.secret_selectors: Index[str, Selector] = Index()
+        self.sources = Sources(cluster, self._source_changed, is_clusterwide=is_clusterwide)
         # Every pooler's stake in each of its servers, by mark, and who has seen each mark on a server.
         self.stakes: dict[str, Stake] = {}
         self.leading_since = time.monotonic()
@@ -75,9 +57,14 @@ class State:
 
     def memory(self, key: PoolerKey) -> Memory:
         if key not in self.poolers:
-            reports = Reports(self._session, lambda: self.queue.add(key))
-            self.poolers[key] = Memory(Mirror(self.cluster, key.namespace), reports)
+            mirror, on_news = Mirror(self.cluster, key.namespace), partial(self.queue.add, key)
+            recorder = Recorder(self.cluster, key.namespace, mirror, on_news)
+            self.poolers[key] = Memory(mirror, Reports(self._session, on_news), recorder)
         return self.poolers[key]
+
+    def _source_changed(self, key: PoolerKey) -> None:
+        self.memory(key).must_look_up = True
+        self.queue.add(key)
 
     def set_stakes(self, key: PoolerKey, by_mark: Mapping[str, Stake]) -> None:
         for mark in self._marks.set(key, by_mark):
@@ -98,6 +85,8 @@ class State:
     def forget(self, key: PoolerKey) -> None:
         if memory := self.poolers.pop(key, None):
             memory.reports.close()
+            memory.recorder.close()
+        self.sources.follow(key, {})
         self.secret_readers.set(key, {})
         self.secret_selectors.set(key, {})
         self.set_seen_marks(key, ())

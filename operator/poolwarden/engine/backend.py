@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Final
 
 from poolwarden.engine.pool.model import Slot
-from poolwarden.engine.session.conversation import BackendState, Reported
+from poolwarden.engine.session.conversation import BackendState
 from poolwarden.engine.wire import Wire
 from poolwarden.protocol import messages
 
@@ -17,15 +17,15 @@ class Backend:
         self,
         slot: Slot,
         wire: Wire,
-        pid: int,
-        defaults: Reported,
+        state: BackendState,
+        address: str,
         send_cancel: Callable[[], Coroutine[Any, Any, None]],
     ) -> None:
         self.slot = slot
         self.wire = wire
-        self.pid = pid
+        self.address = address
         self.send_cancel = send_cancel
-        self.state = BackendState(defaults, pid)
+        self.state = state
         # The cancel requests on their way. It stays with its client until the server has acted on them.
         self.cancels = 0
         # Whether its last client has gone and has left state that nobody has seen, if any.
@@ -52,7 +52,7 @@ class Backend:
         if not replies.endswith(messages.READY_MESSAGE):
             return None if len(replies) < 65536 else False
         self.is_cleaning, self._cleaning_replies = False, b""
-        state = BackendState(self.state.defaults, self.pid)
+        state = BackendState(self.state.defaults, self.state.pid)
         state.reported = dict(self.state.reported)
         at, has_succeeded = 0, False
         while at < len(replies):

@@ -8,7 +8,7 @@ from poolwarden.engine.backend import Backend
 from poolwarden.engine.dispatcher import Borrower, Dispatcher
 from poolwarden.engine.pool.model import Pool
 from poolwarden.engine.session import handover, parting, questions, replies, requests
-from poolwarden.engine.session.conversation import Conversation, Reported
+from poolwarden.engine.session.conversation import Common, Conversation, Reported
 from poolwarden.engine.wire import NARROW, WIDE, Wire
 from poolwarden.protocol import errors, messages
 from poolwarden.protocol.messages import Malformed
@@ -29,7 +29,7 @@ class Client(Borrower):
         dispatcher: Dispatcher,
         pool: Pool,
         conversation: Conversation,
-        on_gone: Callable[[], None],
+        on_gone: Callable[[bytes], None],
     ) -> None:
         super().__init__(pool)
         self.wire = wire
@@ -44,6 +44,9 @@ class Client(Borrower):
         self.on_checked: Callable[[bytes], None] | None = None
         self._dispatcher = dispatcher
         self._on_gone = on_gone
+        # The pool that its next transaction is to use, if that is another.
+        self.next_pool: tuple[Pool, Common] | None = None
+        self._last_error = b""
         self._is_welcomed = False
         self._is_canceled = False
         self._failed_replays = 0
@@ -135,7 +138,28 @@ class Client(Borrower):
         conversation = self.conversation
         self.wire.set_reading(conversation.missing > 0 or len(conversation.unsent) < _MOST_HELD)
 
+    def move(self, pool: Pool, common: Common) -> None:
+        self.next_pool = pool, common
+        if self.is_waiting:
+            self._dispatcher.scheduler.withdraw(self)
+            self._borrow(time.monotonic())
+
+    def last_backend(self) -> Backend | None:
+        """The connection that it used last, if that still holds its session."""
+        last: Backend | None = None if self.home is None else self.home.connection
+        return last if last is not None and last.state.visit is self.conversation.visit else None
+
+    def _leave_home(self) -> None:
+        last = self.last_backend()
+        if last is not None:
+            self._dispatcher.abandon(last)
+        self.home = None
+
     def _borrow(self, now: float) -> None:
+        if self.next_pool is not None:
+            self._leave_home()
+            self.pool, self.conversation.common = self.next_pool
+            self.next_pool = None
         backend = self._dispatcher.acquire(self, now)
         if backend is None:
             self._limit_reading()
@@ -316,6 +340,7 @@ class Client(Borrower):
         # An error cannot be put into the middle of a row.
         if error and (backend is None or not backend.state.passing):
             self.wire.write(error)
+        self._last_error = error
         self.wire.close()
         self.end()
 
@@ -328,12 +353,10 @@ class Client(Borrower):
         if self.is_gone:
             return
         self.is_gone, self.on_checked = True, None
-        conversation, backend, home = self.conversation, self.backend, self.home
+        conversation, backend = self.conversation, self.backend
         self._dispatcher.scheduler.withdraw(self)
         if backend is None:
-            last: Backend | None = None if home is None else home.connection
-            if last is not None and last.state.visit is conversation.visit:
-                self._dispatcher.abandon(last)
+            self._leave_home()
         elif conversation.is_only_asking() and not backend.state.is_spoiled:
             backend.wire.set_reading(True)
             self._settle(backend, time.monotonic())
@@ -345,7 +368,7 @@ class Client(Borrower):
             self.backend = conversation.backend = None
             self._dispatcher.discard(backend)
         conversation.end()
-        self._on_gone()
+        self._on_gone(self._last_error)
 
     def _give_up(self, backend: Backend) -> None:
         conversation = self.conversation

@@ -36,18 +36,26 @@ class Config:
         return replace(self, bundle=structs.replace(self.bundle, identity=identity))
 
 
+def _load(context: ssl.SSLContext, pair: KeyPair) -> None:
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(f"{pair.key}\n{pair.certificate}".encode())
+        context.load_cert_chain(file.name)
+
+
 @lru_cache(maxsize=8)
-def client_context(mode: str, ca: str | None) -> ssl.SSLContext:
-    """Loading the system's roots takes 27 ms, so `prepare` does it ahead of need."""
+def client_context(mode: str, ca: str | None, certificate: KeyPair | None) -> ssl.SSLContext:
+    """It checks no name. Loading the system's roots takes 27 ms, so `prepare` does it ahead of need."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.options |= ssl.OP_NO_RENEGOTIATION
-    context.check_hostname = mode == "verify-full"
+    context.check_hostname = False
     if not mode.startswith("verify"):
         context.verify_mode = ssl.CERT_NONE
     elif ca:
         context.load_verify_locations(cadata=ca)
     else:
         context.load_default_certs()
+    if certificate:
+        _load(context, certificate)
     return context
 
 
@@ -59,9 +67,7 @@ def _served(pair: KeyPair, client_ca: str | None) -> ServedTls:
     context.num_tickets = 0
     # libpq insists on it with sslnegotiation=direct.
     context.set_alpn_protocols(["postgresql"])
-    with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(f"{pair.key}\n{pair.certificate}".encode())
-        context.load_cert_chain(file.name)
+    _load(context, pair)
     if client_ca:
         context.minimum_version, context.verify_mode = ssl.TLSVersion.TLSv1_3, ssl.CERT_REQUIRED
         context.load_verify_locations(cadata=client_ca)
@@ -73,9 +79,9 @@ def prepare(bundle: Bundle) -> Config:
     """Takes milliseconds, so it must not run on the loop. Raises ValueError with the cause."""
     identity = bundle.identity
     try:
-        client_context(bundle.server_tls, bundle.server_ca)
+        client_context(bundle.server_tls, bundle.server_ca, bundle.server_certificate)
         if bundle.former:
-            client_context(bundle.former.tls, bundle.former.ca)
+            client_context(bundle.former.tls, bundle.former.ca, bundle.former.certificate)
         return Config(
             bundle=bundle,
             logins={login.name: login for login in bundle.logins},
@@ -86,7 +92,7 @@ def prepare(bundle: Bundle) -> Config:
             ),
             direct_tls=_served(bundle.client_tls, None),
             proxy_tls=_served(identity.proxy_tls, identity.client_ca),
-            identity_tls=client_context("verify-full", identity.api_ca) if identity.api_ca else None,
+            identity_tls=ssl.create_default_context(cadata=identity.api_ca) if identity.api_ca else None,
         )
     except ssl.SSLError as error:
         raise ValueError(f"OpenSSL refuses a certificate ({error.reason})") from None

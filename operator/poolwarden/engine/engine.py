@@ -7,18 +7,22 @@ from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
+from poolwarden import logs
 from poolwarden.contract.bundle import Login
 from poolwarden.contract.grant import Grant
-from poolwarden.engine import opener, orphans, silence
+from poolwarden.engine import opener, orphans, silence, timeouts
 from poolwarden.engine.backend import Backend
 from poolwarden.engine.config import Config
 from poolwarden.engine.dispatcher import Dispatcher
 from poolwarden.engine.pool.model import IDLE, Slot
 from poolwarden.engine.pools import Pools, UserPool
+from poolwarden.engine.rebalance import Rebalancer
+from poolwarden.engine.replicas import Replicas
 from poolwarden.engine.roster import Roster
 from poolwarden.engine.servers import Servers, Upstream
 from poolwarden.engine.session import parting
 from poolwarden.engine.session.questions import admission_sql
+from poolwarden.engine.sleep import Sleep
 from poolwarden.protocol import errors
 
 log = logging.getLogger(__name__)
@@ -44,6 +48,9 @@ class Engine:
         self.servers.on_sighting = self.resize
         self.pools = Pools(self.scheduler, self.servers, config, grant)
         self.roster = Roster()
+        self.replicas = Replicas(self.servers, self.pools, self.roster)
+        self.sleep = Sleep(self.scheduler, self.servers, self.pools, self.roster, time.monotonic())
+        self._rebalancer = Rebalancer(self.roster)
         self._tasks: set[asyncio.Task[None]] = set()
         self.spawn(self._keep_time())
         self.spawn(self._keep_admissions())
@@ -58,7 +65,12 @@ class Engine:
         task.add_done_callback(self._tasks.discard)
 
     def _start_opening(self, slot: Slot) -> None:
-        self.spawn(opener.open_backend(self.dispatcher, slot, self.pools.by_pool[slot.pool], self.config))
+        self.sleep.wake(time.monotonic())
+        self.spawn(
+            opener.open_backend(
+                self.dispatcher, slot, self.pools.by_pool[slot.pool], self.config, self.replicas
+            )
+        )
 
     def _start_stopping(self, backend: Backend) -> None:
         self.spawn(opener.stop_query(backend))
@@ -69,7 +81,10 @@ class Engine:
         is_new_config, self.config, self.grant = config is not self.config, config, grant
         self.servers.follow(config, grant, earlier, self.roster.peer_id)
         self.pools.follow(config, grant)
+        self.replicas.follow(config)
+        logs.set_level(config.bundle.log_level)
         if is_new_config:
+            self.sleep.wake(now)
             self.roster.note_removals(config, now)
             if had_lookup and not config.lookup:
                 removed |= self.pools.limits.keys() - config.logins.keys()
@@ -82,6 +97,8 @@ class Engine:
             if (quota, backends) not in before.orphans and (monitor := self.servers.upstream(quota).monitor):
                 self.spawn(orphans.end_orphans(monitor, config, backends))
         if grant.reconnect != before.reconnect:
+            self.sleep.wake(now)
+            self.servers.try_passwords_again()
             for share in self.scheduler.shares:
                 self.scheduler.expire(share.slots)
         self._tick(now)
@@ -114,10 +131,16 @@ class Engine:
 
     def _tick(self, now: float) -> None:
         bundle = self.config.bundle
+        order = self.grant.rebalance
+        self._rebalancer.tend(
+            order if order and order.until > time.time() and not self.is_draining else None, now
+        )
         self.roster.tend(bundle, now)
+        self.sleep.tend(bundle.sleep_after, now)
+        self.replicas.tend(now)
         self._retarget(now)
         self.servers.resize(now)
-        self.pools.tend(now, keeps_warm=not self.is_draining)
+        self.pools.tend(now, keeps_warm=not (self.is_draining or self.sleep.is_asleep))
         self._end_long_waits(now)
         self._tend_backends(now)
         self.scheduler.trim(now, bundle.pooling.server_connection_idle_timeout)
@@ -143,10 +166,13 @@ class Engine:
 
     def _tend_backends(self, now: float) -> None:
         for member in [member for member in self.roster.by_key.values() if member.client.backend]:
-            if backend := member.client.backend:
+            client = member.client
+            if client.backend and timeouts.enforce(member, now):
+                self.spawn(opener.cancel_query(client, client.cancel()))
+            if backend := client.backend:
                 slot, share = backend.slot, backend.slot.tenant.share
                 is_needed = bool(share.waiting) or slot.is_expired or len(share.slots) > share.size
-                member.client.tend(now, is_needed or member.client.parting != parting.STAYS)
+                client.tend(now, is_needed or client.parting != parting.STAYS or client.next_pool is not None)
         for slot in [slot for share in self.scheduler.shares for slot in share.slots if slot.connection]:
             backend = slot.connection
             if slot.state != IDLE:

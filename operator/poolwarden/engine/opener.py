@@ -8,14 +8,17 @@ from contextlib import suppress
 from functools import partial
 
 from poolwarden.engine.backend import Backend
+from poolwarden.engine.client import Client
 from poolwarden.engine.config import Config
 from poolwarden.engine.dispatcher import Dispatcher
 from poolwarden.engine.pool.model import Slot
 from poolwarden.engine.pools import UserPool
+from poolwarden.engine.replicas import Replicas
 from poolwarden.engine.server.connection import Connection, cause
 from poolwarden.engine.server.dial import Unreachable, send_cancel
 from poolwarden.engine.server.gateway import LoginRefused
 from poolwarden.engine.server.monitor import Monitor
+from poolwarden.engine.session.conversation import BackendState
 from poolwarden.protocol import errors
 from poolwarden.protocol.startup import printable
 
@@ -43,12 +46,16 @@ async def _log_in(monitor: Monitor, config: Config, entry: UserPool) -> Connecti
         try:
             return await monitor.gateway.log_in(user, secret, entry.database, entry.key.fixed)
         except LoginRefused as error:
-            if error.sqlstate != errors.BAD_PASSWORD:
+            if not error.is_for_password:
                 raise
             refusal = error
             if user in config.logins:
                 monitor.doubt(user)
     raise refusal
+
+
+def _is_away(error: OSError) -> bool:
+    return not isinstance(error, errors.Refused) or error.sqlstate == errors.TRY_LATER
 
 
 def _tell_waiters(dispatcher: Dispatcher, entry: UserPool, error: OSError) -> None:
@@ -69,7 +76,9 @@ def _tell_waiters(dispatcher: Dispatcher, entry: UserPool, error: OSError) -> No
         dispatcher.turn_away(pool, message, not is_silent)
 
 
-async def open_backend(dispatcher: Dispatcher, slot: Slot, entry: UserPool, config: Config) -> None:
+async def open_backend(
+    dispatcher: Dispatcher, slot: Slot, entry: UserPool, config: Config, replicas: Replicas
+) -> None:
     monitor = entry.upstream.monitor
     try:
         if monitor is None:
@@ -82,6 +91,12 @@ async def open_backend(dispatcher: Dispatcher, slot: Slot, entry: UserPool, conf
         if is_news and entry.defaults:
             user, database = (printable(name) for name in entry.key[:2])
             log.warning("cannot connect as %r to %r: %r", user, database, cause(error))
+        if _is_away(error) and monitor:
+            if monitor.may_be_waking:
+                return
+            # Those who wait may have another replica to go to.
+            entry.upstream.failed_at = time.monotonic()
+            replicas.tend(time.monotonic())
         if not slot.is_expired and monitor and not entry.upstream.share.is_paused:
             _tell_waiters(dispatcher, entry, error)
         return
@@ -90,11 +105,26 @@ async def open_backend(dispatcher: Dispatcher, slot: Slot, entry: UserPool, conf
     entry.admitted_at = time.monotonic()
     wire = connection.stream.wire
     cancel = partial(send_cancel, endpoint, connection.address, connection.cancel_key)
-    backend = Backend(slot, wire, int.from_bytes(connection.cancel_key[:4]), entry.defaults, cancel)
+    pid = int.from_bytes(connection.cancel_key[:4])
+    backend = Backend(slot, wire, BackendState(entry.defaults, pid), connection.address, cancel)
+    log.debug("opened backend %d as %r on %r", pid, *map(printable, entry.key[:2]))
     if wire.is_closed:
         dispatcher.not_opened(slot)
     else:
         dispatcher.opened(backend, connection.stream.take_unread())
+
+
+async def cancel_query(client: Client, backend: Backend | None) -> None:
+    """`backend` is what the client's `cancel` has returned. This returns when the server has acted."""
+    if backend is None:
+        return
+    is_confirmed = False
+    try:
+        with suppress(OSError):
+            await backend.send_cancel()
+            is_confirmed = True
+    finally:
+        client.canceled(backend, is_confirmed)
 
 
 async def stop_query(backend: Backend) -> None:

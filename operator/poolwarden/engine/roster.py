@@ -11,6 +11,7 @@ from poolwarden.engine import silence
 from poolwarden.engine.client import Client
 from poolwarden.engine.config import Config
 from poolwarden.engine.pools import UserPool
+from poolwarden.engine.rules import may_reach
 from poolwarden.engine.session import parting
 from poolwarden.protocol import errors
 from poolwarden.protocol.startup import PROTOCOL_3, printable
@@ -24,7 +25,7 @@ _PATIENCE = 3
 
 _STOPPING = errors.fatal(errors.SHUTDOWN, "terminating connection because the pooler's pod is stopping")
 _REMOVED = errors.fatal(
-    errors.SHUTDOWN, "terminating connection because its user or alias has left the pooler"
+    errors.SHUTDOWN, "terminating connection because its user or database has left the pooler"
 )
 _MOVED = errors.fatal(
     errors.SHUTDOWN, "terminating connection because the pooler has moved to another server"
@@ -45,11 +46,33 @@ class Member:
     kind: LoginKind | None
     is_by_alias: bool
     joined_at: float
+    # How it proved who it is, and its ServiceAccount if it has one.
+    method: str = ""
+    account: str = ""
+    is_logged: bool = False
     removed_at: float | None = None
+    # Since when a rebalance has wanted it to go.
+    leaving_since: float | None = None
+    # Since when its statement has been seen running, and how many had finished then.
+    running_since: float | None = None
+    finished: int = 0
+
+    @property
+    def keeps_connection(self) -> bool:
+        conversation = self.client.conversation
+        return self.client.backend is not None and bool(conversation.is_session or conversation.state.pins)
 
     @property
     def application(self) -> str:
         return self.client.conversation.told.get(b"application_name", b"").decode(errors="replace")
+
+
+def parting_after(seconds: float) -> int:
+    return min(parting.AT_A_PING + int(seconds / _PATIENCE), parting.AT_ANY_REQUEST)
+
+
+def is_at_rest(client: Client, now: float) -> bool:
+    return now - client.active_at >= _IDLE_WHEN_DRAINING and client.is_idle()
 
 
 def peer_of(key: bytes) -> int:
@@ -97,6 +120,13 @@ class Roster:
             self.count += 1
             self.by_user[member.entry.key.user] += 1
 
+    def move(self, member: Member, entry: UserPool) -> None:
+        """To a pool of the same user and name."""
+        member.entry.clients -= 1
+        entry.clients += 1
+        member.entry = entry
+        member.client.move(entry.pool, entry.common)
+
     def remove(self, key: bytes) -> None:
         entry = self.by_key.pop(key).entry
         entry.clients -= 1
@@ -112,7 +142,8 @@ class Roster:
             login = config.logins.get(key.user)
             is_user = (login.kind == member.kind or member.kind is None) if login else member.kind is None
             has_way_in = is_user and (login is not None or config.lookup is not None)
-            is_removed = not has_way_in or (member.is_by_alias and key.database not in config.aliases)
+            has_lost_alias = member.is_by_alias and key.database not in config.aliases
+            is_removed = not has_way_in or has_lost_alias or not may_reach(config, key.user, key.reaches)
             if is_removed and member.removed_at is None and not key.is_probe:
                 member.removed_at = now
                 _close_between_transactions(member.client, _REMOVED)
@@ -124,12 +155,7 @@ class Roster:
     def close_sessions(self, entries: set[UserPool]) -> None:
         """A session cannot follow its pool to another server, and must not go on writing to the old one."""
         for member in list(self.by_key.values()):
-            conversation = member.client.conversation
-            if (
-                member.entry in entries
-                and member.client.backend
-                and (conversation.is_session or conversation.state.pins)
-            ):
+            if member.entry in entries and member.keeps_connection:
                 _close_between_transactions(member.client, _MOVED)
 
     def tend(self, bundle: Bundle, now: float) -> None:
@@ -152,14 +178,12 @@ class Roster:
     def _drain(self, member: Member, elapsed: float, timeout: int, now: float) -> None:
         client, conversation = member.client, member.client.conversation
         client.farewell = _STOPPING
-        client.parting = min(parting.AT_A_PING + int(elapsed / _PATIENCE), parting.AT_ANY_REQUEST)
+        client.parting = parting_after(elapsed)
         if conversation.is_session or conversation.state.pins:
             assert self.closing_since is not None
             if now - self.closing_since >= timeout:
                 client.parting = parting.AT_ONCE
-        elif (now - client.active_at >= _IDLE_WHEN_DRAINING and client.is_idle()) or elapsed > max(
-            timeout, 3 * _PATIENCE
-        ):
+        elif is_at_rest(client, now) or elapsed > max(timeout, 3 * _PATIENCE):
             client.parting = parting.AT_ONCE
 
 

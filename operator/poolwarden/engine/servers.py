@@ -22,6 +22,10 @@ from poolwarden.engine.server.witness import Witness
 log = logging.getLogger(__name__)
 
 
+# A monitor asks once a second.
+_ANSWERS_IN = 3
+
+
 class Upstream:
     """What stands behind one quota."""
 
@@ -32,7 +36,15 @@ class Upstream:
         # The connections of the pod's share that are not pooled: the health check's, and authQuery's.
         self.overhead = 1
         self.granted = 0
+        # When a pool last failed to reach it.
+        self.failed_at = -1e9
         self.witness = Witness(self.share, reads_limits=quota == PRIMARY)
+
+    def answers(self, now: float) -> bool:
+        monitor = self.monitor
+        if monitor is None or not monitor.works:
+            return False
+        return monitor.may_be_waking or monitor.answered_at > max(self.failed_at, now - _ANSWERS_IN)
 
     def resize(self, backing: Backing, now: float) -> None:
         witness, state = self.witness, self.monitor.state if self.monitor else None
@@ -61,6 +73,8 @@ class Servers:
         self.by_quota: dict[str, Upstream] = {}
         # The primary that the spec names. It differs from the one in use during a switchover.
         self.named_primary: Monitor | None = None
+        # By host and port, the other hosts of spec.database.
+        self.standbys: dict[str, Monitor] = {}
         self._running: dict[tuple[Server, bool], tuple[Monitor, asyncio.Task[None]]] = {}
         self._scheduler = scheduler
         self._on_news = on_news
@@ -80,6 +94,12 @@ class Servers:
         self._scheduler.expire(upstream.share.slots)
         self._on_news()
 
+    def _leave_address(self, upstream: Upstream, address: str) -> None:
+        slots = upstream.share.slots
+        self._scheduler.expire(
+            slot for slot in slots if slot.connection and slot.connection.address == address
+        )
+
     def _monitor(self, endpoint: Endpoint, config: Config, *, is_primary: bool) -> Monitor:
         key = endpoint.server, is_primary
         if key not in self._running:
@@ -91,10 +111,11 @@ class Servers:
         if monitor is not upstream.monitor:
             self._replace_connections(upstream)
             if upstream.monitor:
-                upstream.monitor.witness = None
+                upstream.monitor.unseat()
             upstream.monitor, upstream.witness.tally, upstream.witness.limits = monitor, Tally(), {}
         if monitor:
             monitor.on_change_of_server = partial(self._replace_connections, upstream)
+            monitor.on_stale_address = partial(self._leave_address, upstream)
             monitor.witness, monitor.on_sighting = upstream.witness, self.on_sighting
             if granted != upstream.granted:
                 monitor.look_now()
@@ -107,7 +128,7 @@ class Servers:
     def follow(self, config: Config, grant: Grant, earlier: Sequence[Login], peer_id: int) -> None:
         bundle, shares = config.bundle, grant.shares
         endpoints = {PRIMARY: bundle.primary_endpoint(grant.primary)}
-        endpoints |= {alias.quota: bundle.endpoint(alias.server) for alias in bundle.aliases if alias.server}
+        endpoints |= {quota: bundle.endpoint(server) for quota, server in bundle.other_servers.items()}
         limited = {name for name in config.logins if user_servers_quota(name) in shares}
         wanted = set()
 
@@ -129,6 +150,10 @@ class Servers:
         self.named_primary = (
             watch(bundle.endpoint(bundle.primary), is_primary=True) if self.primary.monitor else None
         )
+        self.standbys = {
+            str(server): watch(bundle.endpoint(server), is_primary=False)
+            for server in (bundle.standbys if self.primary.monitor else ())
+        }
         for key in [key for key, (monitor, _) in self._running.items() if monitor not in wanted]:
             self._running.pop(key)[1].cancel()
         self.resize(time.monotonic())
@@ -139,6 +164,25 @@ class Servers:
         in_use = {quota: upstream.monitor for quota, upstream in self.by_quota.items() if upstream.monitor}
         return in_use | ({PRIMARY: self.named_primary} if self.named_primary else {})
 
+    def look_now(self) -> None:
+        for monitor, _ in self._running.values():
+            monitor.look_now()
+
+    def try_passwords_again(self) -> None:
+        for monitor, _ in self._running.values():
+            monitor.checks.backoff.clear()
+            monitor.look_now()
+
+    def set_asleep(self, is_asleep: bool) -> None:
+        for monitor, _ in self._running.values():
+            monitor.set_asleep(is_asleep)
+
+    def lag(self, replica: Upstream) -> float:
+        primary = self.primary.monitor
+        return replica.monitor.progress.behind(primary.progress) if primary and replica.monitor else 0
+
     def password(self, login: Login) -> bytes:
         """The one that clients must give."""
+        if login.client_password is not None:
+            return login.client_password
         return self.primary.monitor.checks.password(login) if self.primary.monitor else login.password

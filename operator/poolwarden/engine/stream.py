@@ -13,6 +13,10 @@ from poolwarden.protocol.messages import HEADER, Malformed
 _MOST_AHEAD = 65536
 
 
+class TlsAlert(ConnectionError):
+    """In TLS 1.3 a server refuses a client's certificate only after the handshake."""
+
+
 class Stream:
     def __init__(self) -> None:
         self.wire = Wire()
@@ -58,6 +62,8 @@ class Stream:
 
     async def _more(self) -> None:
         if self.wire.is_closed:
+            if "ALERT" in self.wire.tls_failure:
+                raise TlsAlert(self.wire.tls_failure.lower().replace("_", " "))
             raise ConnectionError("it closed the connection")
         self.wire.set_reading(True)
         self._waiter = asyncio.get_running_loop().create_future()

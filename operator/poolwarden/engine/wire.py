@@ -87,6 +87,7 @@ class Wire:
         self.is_reading = True
         self.can_write = False
         self.is_closed = False
+        self.tls_failure = ""
         self._write: Any = None
         self._deadline: asyncio.TimerHandle | None = None
 
@@ -108,7 +109,8 @@ class Wire:
     def receive_records(self, tls: Tls, records: Any, size: int) -> None:
         try:
             data = tls.decrypt(records, size)
-        except ssl.SSLError:
+        except ssl.SSLError as error:
+            self.tls_failure = str(error.reason)
             self.abort()
             return
         if data:

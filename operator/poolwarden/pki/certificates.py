@@ -4,8 +4,10 @@ An authority is stored as PEM: each CA's key, then its certificate, oldest first
 before a CA ends and signs nothing for half a year, so that every client has time to trust it.
 """
 
+import base64
 import ipaddress
 import re
+import ssl
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -29,6 +31,7 @@ SERVER_RENEWAL = timedelta(days=30)
 _LAST_DAY = timedelta(days=1)
 _CLOCK_SKEW = timedelta(minutes=5)
 _MAX_COMMON_NAME = 64
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----")
 _PAIR = re.compile(
     r"(-----BEGIN PRIVATE KEY-----.*?)(-----BEGIN CERTIFICATE-----.*?CERTIFICATE-----\n)", re.DOTALL
 )
@@ -184,11 +187,13 @@ def renew_server(
 @lru_cache(maxsize=256)
 def read_certificates(pem: bytes) -> str:
     """The certificates in a user's PEM, less anything around them. Raises ValueError with the cause."""
+    # OpenSSL reads them, because cryptography is to refuse a serial number of 0, which Cloud SQL's CAs have.
     try:
-        certificates = x509.load_pem_x509_certificates(pem)
-    except ValueError:
+        certificates = [base64.b64decode(body) for body in _CERTIFICATE.findall(pem)]
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=b"".join(certificates))
+    except (ValueError, ssl.SSLError):
         raise ValueError("holds no readable PEM certificate") from None
-    return "".join(c.public_bytes(serialization.Encoding.PEM).decode() for c in certificates)
+    return "".join(map(ssl.DER_cert_to_PEM_cert, certificates))
 
 
 @lru_cache(maxsize=256)

@@ -4,11 +4,13 @@ Where a Secret has gone bad, the part of the previous bundle that came from it s
 """
 
 import hashlib
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from poolwarden.api.database import servers_of
 from poolwarden.api.spec import Spec
 from poolwarden.contract.bundle import (
     Alias,
@@ -25,9 +27,12 @@ from poolwarden.contract.message import Problem, Server
 from poolwarden.contract.names import BUNDLE_KEY, STANDING_KEY
 from poolwarden.contract.reasons import Reason
 from poolwarden.pki import certificates
+from poolwarden.plan.hosts import choose_primary
 from poolwarden.plan.keys import Keys
 from poolwarden.plan.logins import BadSecret, Logins, read_logins, secret_value
 from poolwarden.plan.observed import Observed, decode_stored
+
+T = TypeVar("T")
 
 
 class Config(NamedTuple):
@@ -55,11 +60,10 @@ def _server_trust(seen: Observed) -> tuple[TlsMode, str | None]:
         raise BadSecret(Reason.CERTIFICATE_INVALID, f"The key {key} of Secret {name} {error}.") from None
 
 
-def _own_certificate(seen: Observed, name: str) -> tuple[KeyPair, str]:
+def _certificate(seen: Observed, name: str, *, field: str) -> tuple[KeyPair, str]:
+    """A user's certificate with its key, and its CA if the Secret has that."""
     data = seen.secrets[name]
-    chain, key = (
-        secret_value(name, data, k, field="spec.tls.certificateSecret") for k in ("tls.crt", "tls.key")
-    )
+    chain, key = (secret_value(name, data, k, field=field) for k in ("tls.crt", "tls.key"))
     try:
         pair = certificates.read_key_pair(chain, key)
         authority = certificates.read_certificates(data["ca.crt"]) if data and data.get("ca.crt") else ""
@@ -72,19 +76,46 @@ def _own_certificate(seen: Observed, name: str) -> tuple[KeyPair, str]:
     return pair, authority
 
 
+def _served_certificate(seen: Observed, keys: Keys) -> tuple[KeyPair, str]:
+    own = seen.pooler.spec.tls.certificate_secret
+    return _certificate(seen, own.name, field="spec.tls.certificateSecret") if own else (keys.server, "")
+
+
+def _server_certificate(seen: Observed) -> tuple[KeyPair | None]:
+    own = seen.pooler.spec.database.tls.certificate_secret
+    return (_certificate(seen, own.name, field="spec.database.tls.certificateSecret")[0] if own else None,)
+
+
 def _aliases(spec: Spec, primary: Server) -> tuple[Alias, ...]:
     aliases = []
     for alias in spec.databases:
-        server = Server((alias.host or primary.host).lower(), alias.port or primary.port)
+        named = servers_of(alias.hosts or [alias.host or primary.host], alias.port or primary.port)
+        others = tuple(server for server in named if server != primary)
         aliases.append(
             Alias(
-                alias.name,
-                alias.database or alias.name,
-                None if server == primary else server,
-                alias.pool_mode,
+                name=alias.name,
+                database=alias.database or alias.name,
+                server=others[0] if others else None,
+                pool_mode=alias.pool_mode,
+                max_pool_size=alias.max_pool_size,
+                min_pool_size=alias.min_pool_size,
+                max_server_connections=alias.max_server_connections,
+                replicas=others if alias.hosts else (),
+                max_lag=alias.max_lag if alias.hosts else 0,
+                falls_back=bool(alias.hosts) and (alias.fallback_to_primary or primary in named),
             )
         )
     return tuple(aliases)
+
+
+def _primary(seen: Observed, before: Bundle | None) -> Server:
+    # After a new revision, a report may still be about the primary before.
+    reports = [
+        pod.report
+        for pod in seen.staying
+        if before and pod.report and pod.report.revision == before.revision and pod.report.servers
+    ]
+    return choose_primary(seen.pooler.spec.database.servers, before.primary if before else None, reports)
 
 
 def _identity(seen: Observed, keys: Keys, logins: Logins) -> Identity:
@@ -101,9 +132,8 @@ def _identity(seen: Observed, keys: Keys, logins: Logins) -> Identity:
     )
 
 
-def _former(seen: Observed, primary: Server) -> Endpoint | None:
+def _former(seen: Observed, before: Bundle | None, primary: Server) -> Endpoint | None:
     """The server that pods use until they switch over, with the TLS settings that it had."""
-    before = decode_stored(seen.stored_config.get(BUNDLE_KEY), Bundle)
     standing = decode_stored(seen.stored_config.get(STANDING_KEY), Grant)
     if before and standing and standing.primary != primary:
         return before.primary_endpoint(standing.primary)
@@ -111,36 +141,42 @@ def _former(seen: Observed, primary: Server) -> Endpoint | None:
     return before.former if before else None
 
 
-def _kept(bad: BadSecret) -> Problem:
-    return Problem(bad.problem.reason, f"{bad.problem.message} The last good one stays in use.")
+def _read_or_keep(read: Callable[[], T], last_good: T | None, problems: list[Problem]) -> T:
+    try:
+        return read()
+    except BadSecret as bad:
+        if last_good is None:
+            raise
+        problems.append(Problem(bad.problem.reason, f"{bad.problem.message} The last good one stays in use."))
+        return last_good
 
 
 def configure(seen: Observed, keys: Keys, previous: FromSecrets | None) -> Config:
     """Raises BadSecret if a certificate is unusable and there is no earlier one."""
     spec, key = seen.pooler.spec, seen.pooler.key
-    problems = []
-    try:
-        server_tls, server_ca = _server_trust(seen)
-    except BadSecret as bad:
-        if not previous:
-            raise
-        server_tls, server_ca = previous.server_tls, previous.server_ca
-        problems.append(_kept(bad))
-    try:
-        own = spec.tls.certificate_secret
-        client_tls, client_ca = _own_certificate(seen, own.name) if own else (keys.server, "")
-    except BadSecret as bad:
-        if not previous:
-            raise
-        client_tls, client_ca = previous.client_tls, previous.client_tls_ca
-        problems.append(_kept(bad))
+    problems: list[Problem] = []
+    server_tls, server_ca = _read_or_keep(
+        lambda: _server_trust(seen), (previous.server_tls, previous.server_ca) if previous else None, problems
+    )
+    (server_certificate,) = _read_or_keep(
+        lambda: _server_certificate(seen), (previous.server_certificate,) if previous else None, problems
+    )
+    client_tls, client_ca = _read_or_keep(
+        lambda: _served_certificate(seen, keys),
+        (previous.client_tls, previous.client_tls_ca) if previous else None,
+        problems,
+    )
     logins = read_logins(seen, previous.logins if previous else ())
-    primary = Server(spec.database.host.lower(), spec.database.port)
+    before = decode_stored(seen.stored_config.get(BUNDLE_KEY), Bundle)
+    primary = _primary(seen, before)
     bundle = Bundle(
         revision="",
         service=f"{key.name}.{key.namespace}.svc",
         primary=primary,
-        former=_former(seen, primary),
+        former=_former(seen, before, primary),
+        standbys=tuple(server for server in spec.database.servers if server != primary),
+        sleep_after=spec.database.sleep_after,
+        server_certificate=server_certificate,
         require_tls=spec.tls.mode == "require",
         health_database=spec.database.name,
         server_tls=server_tls,
@@ -152,6 +188,9 @@ def configure(seen: Observed, keys: Keys, previous: FromSecrets | None) -> Confi
         aliases=_aliases(spec, primary),
         probe_password=keys.probe_password,
         pooling=msgspec.convert(spec.pooling.model_dump(), PoolOptions),
+        allowed_databases=tuple(spec.allowed_databases) if spec.allowed_databases else None,
+        log_level=spec.log.level or seen.install.log_level,
+        logs_connections=spec.log.connections,
         drain_timeout=spec.drain_timeout,
         identity=_identity(seen, keys, logins),
     )

@@ -1,5 +1,6 @@
 """What each pod is granted: its shares, its place among its peers, and the orders in force."""
 
+import re
 import zlib
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -10,10 +11,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from poolwarden.contract.bundle import Bundle
-from poolwarden.contract.grant import GRANTED_PEER_IDS, Grant, Peer, Seat
+from poolwarden.contract.grant import GRANTED_PEER_IDS, Grant, Peer, Rebalance, Seat
 from poolwarden.contract.message import Backends
-from poolwarden.contract.names import LONGEST_PAUSE, PAUSE_ANNOTATION, RECONNECT_ANNOTATION, STANDING_KEY
+from poolwarden.contract.names import (
+    LONGEST_PAUSE,
+    PAUSE_ANNOTATION,
+    REBALANCE_ANNOTATION,
+    RECONNECT_ANNOTATION,
+    STANDING_KEY,
+)
 from poolwarden.contract.quotas import PRIMARY
+from poolwarden.contract.reasons import Reason
 from poolwarden.plan.budget import Claim, divide, standing_share
 from poolwarden.plan.claims import claim_of, is_gone, witnesses
 from poolwarden.plan.observed import Observed, Pod, decode_stored
@@ -34,6 +42,21 @@ class Grants(NamedTuple):
     committed: dict[str, int]
     # By quota, for each server whose limit is known.
     places: dict[str, Place]
+    peers: tuple[Peer, ...]
+
+    def sent_to(self, pod: str) -> Grant:
+        grant = self.by_pod[pod]
+        return replace(grant, peers=tuple(peer for peer in self.peers if peer.id != grant.peer_id))
+
+
+def _rebalance(seen: Observed) -> Rebalance | None:
+    """The order is the clients that a pod keeps, and the Unix time at which it ends."""
+    order = re.fullmatch(
+        r"([0-9]{1,7}) until ([0-9]{1,11})", seen.pooler.metadata.annotations.get(REBALANCE_ANNOTATION, "")
+    )
+    if order and 0 < int(order[2]) - seen.now.timestamp() <= LONGEST_PAUSE + _CLOCK_SKEW:
+        return Rebalance(until=int(order[2]), keep=int(order[1]))
+    return None
 
 
 def pause_until(seen: Observed) -> int:
@@ -59,6 +82,8 @@ def _position(
         for pod in voters
         if pod.report and not pod.terminating
     ]
+    # A pod that no client has given a role's keys to can say nothing of either server.
+    states = [s for s in states if not (s and s.problem and s.problem.reason == Reason.AWAITING_FIRST_CLIENT)]
     refusal = next((state for state in states if state and state.problem), None)
     known = [state for state in states if state]
     state = refusal or (max(known, key=lambda each: each.read_only) if known and known == states else None)
@@ -150,13 +175,14 @@ def grants_of(seen: Observed, bundle: Bundle, limits: Quotas, *, replicas: int, 
     }
     shares, places = _divide_all(seen, limits, claims, before, replicas)
     ids = _peer_ids(pods)
-    servers = [PRIMARY, *(alias.quota for alias in bundle.aliases)]
+    servers = [PRIMARY, *bundle.other_servers]
     common = replace(
         _position(seen, bundle, before, claims[PRIMARY], paused=paused),
         revision=bundle.revision,
         shares={name: standing_share(quota, replicas) for name, quota in quotas.items()},
         seats={name: places[name].seat if name in places else Seat(mark_of(seen, name)) for name in servers},
         pause_until=paused,
+        rebalance=_rebalance(seen),
         reconnect=seen.pooler.metadata.annotations.get(RECONNECT_ANNOTATION, "")[:64],
     )
     # One pod is enough to end the backends of lost ones.
@@ -172,7 +198,6 @@ def grants_of(seen: Observed, bundle: Bundle, limits: Quotas, *, replicas: int, 
             issued=last.issued,
             shares={name: shares[name][index] for name in quotas},
             peer_id=ids[pod.name],
-            peers=tuple(peer for peer in peers if peer.id != ids[pod.name]),
             orphans=_orphans(seen) if pod is sweeper else (),
             is_stopping=pod.terminating,
         )
@@ -186,4 +211,4 @@ def grants_of(seen: Observed, bundle: Bundle, limits: Quotas, *, replicas: int, 
         is_lost = is_undelivered(pod) and now - last.issued > REDELIVER_AFTER
         by_pod[pod.name] = replace(grant, issued=now) if grant != pod.grant or is_lost else grant
     committed = {name: sum(claim.committed for claim in claims[name]) for name in quotas}
-    return Grants(by_pod, common, committed, places)
+    return Grants(by_pod, common, committed, places, peers)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from poolwarden.contract.bundle import LogLevel
+
 
 @dataclass(frozen=True)
 class IdentityEndpoint:
@@ -18,4 +20,5 @@ class Install:
     pull_policy: str = "IfNotPresent"
     pull_secrets: tuple[str, ...] = ()
     log_format: str = "text"
+    log_level: LogLevel = "info"
     identity: IdentityEndpoint | None = None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from poolwarden.api.spec import MAX_USERS, LoginSecret, Spec, User
 from poolwarden.contract.bundle import Login, LoginKind
 from poolwarden.contract.message import Problem
@@ -12,6 +14,8 @@ from poolwarden.plan.observed import Observed, SecretData
 
 MAX_NAME_BYTES = 63
 MAX_PASSWORD_BYTES = 2000
+# A cloud's token can be several times as long as any password.
+MAX_TOKEN_BYTES = 16000
 
 
 class BadSecret(Exception):
@@ -31,7 +35,9 @@ class Logins(NamedTuple):
 def named_secrets(spec: Spec) -> set[str]:
     references = [
         spec.database.tls.ca_secret,
+        spec.database.tls.certificate_secret,
         spec.tls.certificate_secret,
+        *(user.server_password_secret for user in spec.users),
         *(u.secret for _, u in _named(spec)),
     ]
     return {reference.name for reference in references if reference}
@@ -64,13 +70,42 @@ def role_name(secret: str, raw: bytes) -> str:
     raise BadSecret(Reason.SECRET_INVALID, f"The user name in Secret {secret} {fault}.")
 
 
-def _read(secret: LoginSecret, data: SecretData | None, *, field: str) -> tuple[str, bytes]:
+def _password(secret: str, data: SecretData | None, key: str, *, role: str, field: str, most: int) -> bytes:
+    password = secret_value(secret, data, key, field=field)
+    if b"\0" in password or len(password) > most:
+        fault = "holds a NUL byte" if b"\0" in password else f"is longer than {most} bytes"
+        raise BadSecret(Reason.SECRET_INVALID, f"The password of {role} in Secret {secret} {fault}.")
+    return password
+
+
+def _read(seen: Observed, user: User, data: SecretData | None, *, field: str) -> Login:
+    """The part of a login that comes from Secrets."""
+    secret, other = user.secret, user.server_password_secret
     name = role_name(secret.name, secret_value(secret.name, data, secret.username_key, field=field))
-    password = secret_value(secret.name, data, secret.password_key, field=field)
-    if b"\0" in password or len(password) > MAX_PASSWORD_BYTES:
-        fault = "holds a NUL byte" if b"\0" in password else f"is longer than {MAX_PASSWORD_BYTES} bytes"
-        raise BadSecret(Reason.SECRET_INVALID, f"The password of {name} in Secret {secret.name} {fault}.")
-    return name, password
+    password = _password(
+        secret.name, data, secret.password_key, role=name, field=field, most=MAX_PASSWORD_BYTES
+    )
+    if not other:
+        return Login(name, password, _source(secret))
+    field = "spec.users[].serverPasswordSecret"
+    token = _password(
+        other.name, seen.secrets[other.name], other.key, role=name, field=field, most=MAX_TOKEN_BYTES
+    )
+    return Login(name, token, _source(secret), client_password=password, server_secret=other.name)
+
+
+def _with_settings(login: Login, kind: LoginKind, user: User) -> Login:
+    return replace(
+        login,
+        kind=kind,
+        pool_mode=user.pool_mode,
+        databases=tuple(user.databases),
+        allowed_databases=tuple(user.allowed_databases) if user.allowed_databases else None,
+        max_pool_size=user.max_pool_size,
+        max_server_connections=user.max_server_connections,
+        query_timeout=user.query_timeout,
+        idle_transaction_timeout=user.idle_transaction_timeout,
+    )
 
 
 _FIELDS = {
@@ -110,16 +145,21 @@ def read_logins(seen: Observed, previous: Sequence[Login]) -> Logins:
     for kind, user, data, field in entries:
         source = _source(user.secret)
         try:
-            name, password = _read(user.secret, data, field=field)
+            login = _read(seen, user, data, field=field)
         except BadSecret as bad:
             kept = last_good.get(source)
             note = f" Until then {kept.name} keeps its last good password." if kept else ""
             problems.append(Problem(bad.problem.reason, bad.problem.message + note))
             if not kept:
                 continue
-            name, password = kept.name, kept.password
+            login = kept
+        name = login.name
         if first := logins.get(name):
-            if (first.password, first.kind) != (password, kind):
+            if (first.password, first.client_password, first.kind) != (
+                login.password,
+                login.client_password,
+                kind,
+            ):
                 message = f"Secrets {first.secret} and {source} both define the role {name}, differently."
                 problems.append(Problem(Reason.DUPLICATE_USER, f"{message} The first is in use; remove one."))
         elif len(logins) == MAX_USERS:
@@ -128,7 +168,7 @@ def read_logins(seen: Observed, previous: Sequence[Login]) -> Logins:
             break
         else:
             users[name] = user
-            logins[name] = Login(name, password, source, kind, user.pool_mode, tuple(user.databases))
+            logins[name] = _with_settings(login, kind, user)
         if kind == logins[name].kind == LoginKind.IDENTITY:
             roles[user.secret] = name
     mapped = seen.pooler.spec.identity.roles

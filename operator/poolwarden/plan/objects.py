@@ -43,7 +43,7 @@ def _child(
     metadata = {
         "name": name,
         "namespace": pooler.key.namespace,
-        "labels": pooler.key.labels | {"app.kubernetes.io/managed-by": "poolwarden"},
+        "labels": pooler.key.child_labels,
         "ownerReferences": [owner],
     } | ({"annotations": annotations} if annotations else {})
     return Child(
@@ -65,11 +65,15 @@ def _fallback(seen: Observed, current: Bundle) -> bytes:
 
 
 def _service(seen: Observed, name: str, service: Service, *, port: int, port_name: str) -> Child:
+    ports = {port: port_name} | {n: f"{port_name}-{n}" for n in service.extra_ports if n != port}
     spec: Json = {
         "type": service.type,
         "selector": seen.pooler.key.labels,
         # Meshes must not parse either port: they carry TLS that the pooler ends.
-        "ports": [{"name": port_name, "port": port, "targetPort": port, "appProtocol": "tcp"}],
+        "ports": [
+            {"name": label, "port": number, "targetPort": port, "appProtocol": "tcp"}
+            for number, label in ports.items()
+        ],
     }
     if service.load_balancer_source_ranges:
         spec["loadBalancerSourceRanges"] = service.load_balancer_source_ranges

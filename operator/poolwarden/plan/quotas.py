@@ -1,6 +1,7 @@
 """The limits that hold over all of a pooler's pods."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from poolwarden.api.status import ServerBudget
@@ -9,6 +10,7 @@ from poolwarden.contract.quotas import (
     PRIMARY,
     database_quota,
     least_share,
+    name_quota,
     user_clients_quota,
     user_servers_quota,
 )
@@ -37,11 +39,31 @@ def _last_known(seen: Observed, name: str) -> ServerState | None:
     return None
 
 
+def _limits(seen: Observed, config: Config) -> Iterator[tuple[str, int]]:
+    """Of two limits on one quota, the lower holds."""
+    pooling, users = seen.pooler.spec.pooling, config.logins.users
+    stated = {user_servers_quota(role): user.max_server_connections for role, user in users.items()}
+    stated |= {user_clients_quota(role): user.max_client_connections for role, user in users.items()}
+    stated |= {name_quota(alias.name): alias.max_server_connections for alias in config.bundle.aliases}
+    for_each = {
+        user_servers_quota(""): pooling.max_server_connections_per_user,
+        name_quota(""): pooling.max_server_connections_per_database,
+    }
+    # Only the pods know which users and names are in use.
+    for name in sorted({name for report in seen.reports for name in report.limited}):
+        stated[name] = stated.get(name) or for_each.get("".join(name.partition("/")[:2]))
+    yield from ((name, most) for name, most in stated.items() if most)
+    for report in seen.reports:
+        for name, most in report.limits.items():
+            if name.startswith((user_servers_quota(""), database_quota(""))):
+                yield name, most
+
+
 def quotas_of(seen: Observed, config: Config, replicas: int) -> Quotas:
     spec, bundle = seen.pooler.spec, config.bundle
     quotas = Quotas({}, {})
     with_lookup = bool(bundle.roles(LoginKind.LOOKUP))
-    others = sorted({alias.quota for alias in bundle.aliases} - {PRIMARY})
+    others = sorted(bundle.other_servers)
     states = {name: _last_known(seen, name) for name in (PRIMARY, *others)}
     # A reader endpoint leads to the primary when there is no replica.
     names_of = Counter(state.identity for state in states.values() if state and state.identity)
@@ -64,13 +86,6 @@ def quotas_of(seen: Observed, config: Config, replicas: int) -> Quotas:
             connections=total,
             in_use=sum(report.holdings[name].used for report in seen.reports if name in report.holdings),
         )
-    for role, user in config.logins.users.items():
-        if user.max_server_connections:
-            quotas.by_name[user_servers_quota(role)] = Quota(user.max_server_connections, 1)
-        if user.max_client_connections:
-            quotas.by_name[user_clients_quota(role)] = Quota(user.max_client_connections, 1)
-    for report in seen.reports:
-        for name, most in report.limits.items():
-            if name.startswith((user_servers_quota(""), database_quota(""))):
-                quotas.by_name[name] = min(quotas.by_name.get(name, Quota(most, 1)), Quota(most, 1))
+    for name, most in _limits(seen, config):
+        quotas.by_name[name] = min(quotas.by_name.get(name, Quota(most, 1)), Quota(most, 1))
     return quotas

@@ -18,17 +18,18 @@ _COUNT_IN_NAME = re.compile(
     r"|(?:(?:b|gp|mo)_)?standard_[a-z]+(\d+)[a-z]*(?:_v\d+)?"
 )
 _RDS = re.compile(r"db\.([a-z0-9-]+)\.(?:(micro|small|medium|large)|(\d*)xlarge)")
-_SHARED_CORE = ("db-f1-micro", "db-g1-small")
+# These have a part of a core, or no fixed size.
+_SMALLEST = ("db-f1-micro", "db-g1-small", "db.serverless")
 
 
 def replicas(vcpus: float, scaling: Scaling) -> int:
-    wanted = max(scaling.min_replicas, int(vcpus // scaling.vcpus_per_pooler))
+    wanted = max(scaling.replicas, scaling.min_replicas, int(vcpus // scaling.vcpus_per_pooler))
     return min(wanted, scaling.max_replicas or MAX_REPLICAS)
 
 
 def machine_vcpus(machine_type: str) -> float:
     name = machine_type.lower()
-    if name in _SHARED_CORE:
+    if name in _SMALLEST:
         return 1
     if match := _COUNT_IN_NAME.fullmatch(name):
         return parse_vcpus(int(next(filter(None, match.groups()))))

@@ -68,11 +68,21 @@ def _conditions(
     return conditions
 
 
+def _headline(conditions: Sequence[Condition]) -> dict[str, str]:
+    """What `kubectl get` shows. Ready is the first condition."""
+    ready = conditions[0]
+    faults = sorted(filter(is_bad, conditions), key=lambda condition: condition.type != Type.SATURATED)
+    shown = faults[0] if faults and ready.status == "True" else ready
+    return {"reason": shown.reason, "message": shown.message}
+
+
 def blocked_status(before: Status, problem: Problem, *, generation: int, now: datetime) -> Status:
     """For a pass that could plan nothing."""
     verdicts = _summary(failed([problem])) | {Type.CONFIG_APPLIED: failed([problem])}
     conditions = _conditions(verdicts, before, generation, now)
-    return before.model_copy(update={"observed_generation": generation, "conditions": conditions})
+    return before.model_copy(
+        update={"observed_generation": generation, "conditions": conditions, **_headline(conditions)}
+    )
 
 
 def _verdicts(seen: Observed, wanted: Wanted, refusals: Sequence[Problem]) -> dict[Type, Verdict]:
@@ -114,14 +124,21 @@ def status_of(seen: Observed, wanted: Wanted | Problem, refusals: Sequence[Probl
         for name, server in wanted.quotas.servers.items()
     }
     primary = servers.pop(PRIMARY, None)
+    conditions = _conditions(_verdicts(seen, wanted, refusals), before, generation, seen.now)
+    headline = _headline(conditions)
     return Status(
         observed_generation=generation,
+        reason=headline["reason"],
+        message=headline["message"],
+        waiting_clients=sum(wait.clients for report in seen.reports for wait in report.waits),
+        server=str(wanted.config.bundle.primary),
+        selector=seen.pooler.key.selector,
         vcpus=seen.size.vcpus,
         replicas=wanted.replicas,
         ready_replicas=sum(pod.ready for pod in seen.staying),
         revision=wanted.config.bundle.revision,
         budget=BudgetStatus(**dict(primary), others=list(servers.values())) if primary else None,
-        conditions=_conditions(_verdicts(seen, wanted, refusals), before, generation, seen.now),
+        conditions=conditions,
     )
 
 
@@ -138,7 +155,9 @@ def differs_only_in_load(before: Status, after: Status) -> bool:
             else c
             for c in status.conditions
         ]
-        return status.model_dump(exclude={"conditions": True, "budget": in_use}), conditions
+        # These follow from the conditions.
+        derived = dict.fromkeys(("conditions", "reason", "message", "waiting_clients"), True)
+        return status.model_dump(exclude={**derived, "budget": in_use}), conditions
 
     return steady(before) == steady(after)
 
@@ -159,6 +178,7 @@ def transitions(before: Status, after: Status) -> list[Condition]:
             Reason.PROGRESSING,
             Reason.APPLYING,
             Reason.CHECKING,
+            Reason.SLEEPING,
         ):
             continue
         changed = last is None or (last.status, last.reason) != (condition.status, condition.reason)

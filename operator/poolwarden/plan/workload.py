@@ -6,23 +6,13 @@ from poolwarden.api.base import Json
 from poolwarden.contract import names
 from poolwarden.contract.message import Problem
 from poolwarden.contract.reasons import Reason
+from poolwarden.plan.merge import merge
 from poolwarden.plan.observed import Observed, longest_drain
 
 # Kubernetes fixes a pod's memory limit and grace period when it starts. These steps are wide, so that only an
 # unusual maxClientConnections or drainTimeout replaces the pods. A TLS client costs about 30 KiB.
 _CLIENTS_PER_GIB = 20_000
 _DRAIN_TIMEOUT_STEP = 300
-
-
-def merge(ours: Any, theirs: Any) -> Any:
-    """As a strategic merge: maps by key, lists of named items by name, and null removes."""
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        merged = ours | {key: merge(ours.get(key), value) for key, value in theirs.items()}
-        return {key: value for key, value in merged.items() if value is not None}
-    if isinstance(ours, list) and isinstance(theirs, list) and all(map(_is_named, ours + theirs)):
-        by_name = ({item["name"]: item for item in items} for items in (ours, theirs))
-        return list(merge(*by_name).values())
-    return theirs
 
 
 def _is_named(item: Any) -> bool:
@@ -41,14 +31,18 @@ def _probe(path: str, *, period: int, timeout: int, failures: int) -> Json:
 
 def _container(seen: Observed) -> Json:
     ports = {"postgres": names.DIRECT_PORT, "proxy": names.PROXY_PORT, "metrics": names.REPORT_PORT}
-    limit = -(-seen.pooler.spec.pooling.max_client_connections // _CLIENTS_PER_GIB)
+    steps = -(-seen.pooler.spec.pooling.max_client_connections // _CLIENTS_PER_GIB)
     return {
         "name": names.CONTAINER,
         "image": seen.install.image,
         "imagePullPolicy": seen.install.pull_policy,
         "env": [{"name": "POOLWARDEN_LOG_FORMAT", "value": seen.install.log_format}],
         "ports": [{"name": port, "containerPort": number} for port, number in ports.items()],
-        "resources": {"requests": {"cpu": "75m", "memory": "96Mi"}, "limits": {"memory": f"{limit}Gi"}},
+        # The request holds the default 5,000 clients. The limit leaves room for their statements too.
+        "resources": {
+            "requests": {"cpu": "75m", "memory": f"{256 * steps}Mi"},
+            "limits": {"memory": f"{steps}Gi"},
+        },
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -102,8 +96,16 @@ def deployment_spec(seen: Observed, replicas: int) -> Json:
     drain_steps = max(1, -(-spec.drain_timeout // _DRAIN_TIMEOUT_STEP))
     ours = {
         "metadata": {
-            "labels": {"app.kubernetes.io/name": "poolwarden-pooler"},
-            "annotations": {"kubectl.kubernetes.io/default-container": names.CONTAINER},
+            # A mesh's proxy would block reports and cancel requests, and would stop before the drain has ended.
+            "labels": {
+                "app.kubernetes.io/name": "poolwarden-pooler",
+                "sidecar.istio.io/inject": "false",
+                "istio.io/dataplane-mode": "none",
+            },
+            "annotations": {
+                "kubectl.kubernetes.io/default-container": names.CONTAINER,
+                "linkerd.io/inject": "disabled",
+            },
         },
         "spec": {
             "automountServiceAccountToken": False,

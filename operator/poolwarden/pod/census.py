@@ -21,9 +21,9 @@ def _row(pair: tuple[str, str], entries: Sequence[UserPool], pinned: dict[str, i
             max(max_wait, longest_wait(entry, now)),
         )
         active, idle, opening = active + pool.busy, idle + pool.idle, opening + pool.opening
-    return Pool(
-        *pair, entries[0].mode, clients, waiting, active, idle, opening, max_wait, tuple(pinned.items())
-    )
+    rules = entries[0].rules
+    counts = clients, waiting, active, idle, opening
+    return Pool(*pair, rules.mode, *counts, max_wait, tuple(pinned.items()), rules.max_size, rules.size_field)
 
 
 def _pair(entry: UserPool) -> tuple[str, str]:

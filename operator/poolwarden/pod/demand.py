@@ -42,7 +42,7 @@ class _History:
         self.wanted_at = now if current else self.wanted_at
         self.want = max(self.peaks[0][1], now - self.wanted_at < _RECENT)
 
-    def note_wait(self, now: float, entry: UserPool, pool_size: int) -> None:
+    def note_wait(self, now: float, entry: UserPool) -> None:
         pool, longest = entry.pool, longest_wait(entry, now)
         self.queued_since = (self.queued_since or now) if pool.waiters else None
         if longest >= _LONG_WAIT or now - (self.queued_since or now) >= _LONG_QUEUE:
@@ -53,7 +53,7 @@ class _History:
                 clients=max(before.clients if before else 0, len(pool.waiters)),
                 since=before.since if before else int(time.time() - longest),
                 longest=max(before.longest if before else 0, math.ceil(longest)),
-                at_pool_size=pool.open >= pool_size,
+                at_pool_size=pool.open >= entry.rules.max_size,
             )
         elif now - self.waited_at > _CALM:
             self.wait = None
@@ -69,10 +69,9 @@ class Demands:
             for pool in (*(slot.pool for slot in share.slots if slot.pool.busy), *waiting):
                 if (entry := engine.pools.by_pool[pool]) not in self._histories and not entry.key.is_probe:
                     self._histories[entry] = _History()
-        pool_size = engine.config.bundle.pooling.max_pool_size
         for entry, history in list(self._histories.items()):
-            history.note_demand(now, min(entry.pool.busy + len(entry.pool.waiters), pool_size))
-            history.note_wait(now, entry, pool_size)
+            history.note_demand(now, min(entry.pool.busy + len(entry.pool.waiters), entry.rules.max_size))
+            history.note_wait(now, entry)
             if not (history.want or history.wait):
                 del self._histories[entry]
 

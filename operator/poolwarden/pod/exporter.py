@@ -55,15 +55,16 @@ def _databases(engine: Engine, pools: Sequence[Pool]) -> Iterator[str]:
     options, opened = engine.config.bundle.pooling, Counter[str]()
     for pool in pools:
         opened[pool.database] += pool.open
-    rows = {}
+    rows, sizes = {}, {}
     for name, entry in {printable(entry.key.database): entry for entry in engine.pools.shown}.items():
         alias = engine.config.aliases.get(name)
-        server = (alias and alias.server) or engine.grant.primary
+        server = entry.upstream.monitor.server if entry.upstream.monitor else engine.grant.primary
         where = {"host": server.host, "port": server.port, "database": printable(entry.database)}
         mode = (alias and alias.pool_mode) or options.pool_mode
         rows[labels(name=name, **where, force_user="", pool_mode=mode)] = name, entry.upstream.share
+        sizes[name] = (alias and alias.max_pool_size) or options.max_pool_size
     for end, meaning, samples in (
-        ("pool_size", "maxPoolSize.", dict.fromkeys(rows, options.max_pool_size)),
+        ("pool_size", "maxPoolSize.", {k: sizes[name] for k, (name, _) in rows.items()}),
         (
             "max_connections",
             "What the pod may pool on that server.",

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from poolwarden.contract.quotas import database_quota, user_clients_quota, user_servers_quota
+from poolwarden.contract.quotas import database_quota, name_quota, user_clients_quota, user_servers_quota
 from poolwarden.contract.report import Holding
 from poolwarden.contract.shares import coarse
 from poolwarden.engine.engine import Engine
 from poolwarden.engine.pools import UserPool
+from poolwarden.protocol.startup import printable
 
 
 def _of_limit(share: int, *, used: int, want: int) -> Holding:
@@ -20,11 +21,11 @@ def holdings(engine: Engine, wants: Mapping[UserPool, int]) -> dict[str, Holding
     of_user: Counter[str] = Counter()
     for entry, want in wants.items():
         user, limit = entry.key.user, entry.pool.tenant.limit.size
-        # What a user's own limit holds back is no demand on the server.
-        of_server[entry.upstream.quota] += max(0, min(want, limit - of_user[user]))
+        # What a limit of the user or the database holds back is no demand on the server.
+        of_server[entry.upstream.quota] += max(0, min(want, limit - of_user[user], entry.pool.max_size))
         of_user[user] += want
     warm: Counter[str] = Counter()
-    for entry in engine.pools.by_key.values() if engine.config.bundle.pooling.min_pool_size else ():
+    for entry in engine.pools.by_key.values():
         warm[entry.upstream.quota] += entry.pool.min_size
     found = {}
     for quota, upstream in engine.servers.by_quota.items():
@@ -43,7 +44,7 @@ def holdings(engine: Engine, wants: Mapping[UserPool, int]) -> dict[str, Holding
             found[quota] = _of_limit(
                 share, used=engine.roster.by_user[user], want=engine.roster.by_user[user]
             )
-        elif quota == database_quota(user):
+        elif quota in (database_quota(user), name_quota(user)):
             entries = by_database.get(quota, [])
             used = sum(entry.pool.open + entry.pool.closing for entry in entries)
             found[quota] = _of_limit(share, used=used, want=sum(wants.get(entry, 0) for entry in entries))
@@ -57,3 +58,14 @@ def server_limits(engine: Engine) -> dict[str, int]:
     users = engine.config.logins.keys() | engine.pools.limits.keys()
     quotas = [*map(user_servers_quota, users), *engine.pools.by_limited_database()]
     return {quota: limits[quota].most for quota in quotas if quota in limits}
+
+
+def limited(engine: Engine) -> tuple[str, ...]:
+    """The quotas that the pod needs under the limits that spec.pooling sets for each user and each name."""
+    options, quotas = engine.config.bundle.pooling, set()
+    if options.max_server_connections_per_user:
+        quotas |= {user_servers_quota(entry.key.user) for entry in engine.pools.shown if entry.defaults}
+    if options.max_server_connections_per_database:
+        quotas |= {name_quota(entry.key.database) for entry in engine.pools.shown if entry.defaults}
+    # JSON cannot hold a name that is not UTF-8. Each pod keeps its even part of such a one's limit.
+    return tuple(sorted(quota for quota in quotas if printable(quota) == quota))

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from poolwarden.contract.names import REPORT_PORT, SIGNATURE_HEADER, SNAPSHOT_PORT
-from poolwarden.pod import metrics, snapshot
+from poolwarden.pod import clients, metrics, snapshot
 from poolwarden.pod.reporter import Reporter
 from poolwarden.pod.supervisor import Supervisor
 
@@ -51,10 +51,18 @@ async def serve(supervisor: Supervisor, reporter: Reporter) -> None:
             return web.Response(status=503, text=str(error))
         return web.Response(body=msgspec.json.encode(taken), content_type=_JSON)
 
+    async def list_clients(_: web.Request) -> web.Response:
+        found = await clients.clients(supervisor.engine) if supervisor.engine else []
+        return web.Response(body=msgspec.json.encode(found), content_type=_JSON)
+
     public = {"/healthz": healthy, "/readyz": ready, "/report": report, "/metrics": scrape}
     for host, port, routes in (
         (None, REPORT_PORT, [*(web.get(*each) for each in public.items()), web.put("/grant", take_grant)]),
-        ("127.0.0.1", SNAPSHOT_PORT, [web.get("/snapshot", take_snapshot)]),
+        (
+            "127.0.0.1",
+            SNAPSHOT_PORT,
+            [web.get("/snapshot", take_snapshot), web.get("/clients", list_clients)],
+        ),
     ):
         app = web.Application()
         app.add_routes(routes)

@@ -25,7 +25,7 @@ _HOLDING = {
 
 def _servers(engine: Engine, report: Report) -> Iterator[str]:
     bundle = engine.config.bundle
-    named = {alias.quota: labels(server=alias.server) for alias in bundle.aliases if alias.server}
+    named = {quota: labels(server=quota) for quota in bundle.other_servers}
     named[PRIMARY] = labels(server=bundle.primary)
     yield family(
         "poolwarden_server_up",
@@ -36,6 +36,14 @@ def _servers(engine: Engine, report: Report) -> Iterator[str]:
         "poolwarden_budget_share_connections",
         "The pod's share of the server's budget.",
         {server: engine.grant.shares.get(quota, 0) for quota, server in named.items()},
+    )
+    lags = {
+        named[quota]: round(engine.servers.lag(upstream), 3)
+        for quota, upstream in engine.servers.by_quota.items()
+        if quota in named and quota != PRIMARY and upstream.monitor and upstream.monitor.progress.latest
+    }
+    yield family(
+        "poolwarden_replica_lag_seconds", "How far a replica of an alias is behind the primary.", lags
     )
     holdings = {named[quota]: holding for quota, holding in report.holdings.items() if quota in named}
     for field, meaning in _HOLDING.items():

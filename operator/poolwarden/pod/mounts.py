@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from poolwarden.contract.bundle import Bundle, FromSecrets, Login
 from poolwarden.contract.grant import Grant
@@ -52,10 +53,12 @@ class Mounts:
 
     def _take(self, grant: Grant | None) -> None:
         if grant and (not self._own or grant.serial > self._own.serial):
-            self._own = grant
+            self._own = replace(grant, peers=self._own.peers) if self._own else grant
 
     def receive(self, grant: Grant) -> None:
         self._take(grant)
+        # Only a grant that is sent names the peers.
+        self._own = replace(self._own or grant, peers=grant.peers)
         self._was_sent_one = True
         # It is kept for the next process, if this one dies.
         with suppress(OSError):

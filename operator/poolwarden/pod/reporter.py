@@ -12,7 +12,7 @@ from poolwarden.contract.quotas import PRIMARY
 from poolwarden.contract.report import Headcount, Holding, Pin, Report, Transaction
 from poolwarden.engine.engine import Engine
 from poolwarden.engine.pool.model import BUSY
-from poolwarden.pod.holdings import holdings, server_limits
+from poolwarden.pod.holdings import holdings, limited, server_limits
 from poolwarden.pod.orders import holding_since
 from poolwarden.pod.service import ServiceCheck
 from poolwarden.pod.supervisor import Supervisor
@@ -30,7 +30,7 @@ def _blockers(engine: Engine) -> tuple[Transaction, ...]:
         Transaction(
             printable(member.entry.key.user),
             printable(member.entry.key.database),
-            backend.pid,
+            backend.state.pid,
             member.application,
         )
         for member in engine.roster.by_key.values()
@@ -50,7 +50,7 @@ def _pins(engine: Engine) -> tuple[Pin, ...]:
             Pin(
                 printable(member.entry.key.user),
                 printable(member.entry.key.database),
-                backend.pid,
+                backend.state.pid,
                 member.application,
                 pin[0],
                 pin[1].command,
@@ -121,6 +121,7 @@ class Reporter:
         if (supervisor.mounts.bundle or bundle).revision == grant.revision:
             self._in_step_at = self.updated_at
         is_healthy = is_settled and primary and primary.works and grant.primary == bundle.primary
+        self._service.is_alone = not grant.peers
         self._service.follow(bundle if is_healthy and not supervisor.pause_until and not drain else None)
         waits, blockers = supervisor.demands.waits(), _blockers(engine)
         return Report(
@@ -133,6 +134,11 @@ class Reporter:
             peers=grant.peers,
             holdings=self._steady(holdings(engine, supervisor.demands.wants())),
             servers={quota: monitor.state for quota, monitor in monitors.items() if monitor.state},
+            standbys={name: each.state for name, each in engine.servers.standbys.items() if each.state},
+            lagging=engine.replicas.lagging,
+            is_asleep=engine.sleep.is_asleep,
+            limited=limited(engine),
+            service_skipped=self._service.is_skipped,
             headcounts=_headcounts(engine, self.updated_at),
             limits=server_limits(engine),
             logins_checked=logins_checked,

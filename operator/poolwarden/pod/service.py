@@ -16,10 +16,11 @@ _CONNECT_TIMEOUT = 1
 _TIMEOUT = 5
 # A Service lags its pods by a second or so.
 _ATTEMPTS_BEFORE_TELLING = 20
+_SILENCES_BEFORE_SKIPPING = 5
 
 
-async def _dial(bundle: Bundle) -> Connection:
-    service = Server(bundle.service, DIRECT_PORT)
+async def _dial(host: str) -> Connection:
+    service = Server(host, DIRECT_PORT)
     async with asyncio.timeout(_CONNECT_TIMEOUT):
         return await dial(Endpoint(service, "require", None), await resolve(service))
 
@@ -27,9 +28,10 @@ async def _dial(bundle: Bundle) -> Connection:
 async def leads_to_a_stopping_pod(bundle: Bundle) -> bool:
     """Such a pod turns the probe's role away at once. Any other asks for its password."""
     try:
-        connection = await _dial(bundle)
-    except OSError:
-        return False
+        connection = await _dial(bundle.service)
+    except OSError as error:
+        # Some networks drop what a Service sends back to the pod that it came from.
+        return isinstance(error, TimeoutError)
     try:
         connection.stream.write(startup.packet(PROBE_USER, PROBE_USER))
         async with asyncio.timeout(_TIMEOUT):
@@ -47,6 +49,10 @@ class ServiceCheck:
     def __init__(self, on_passed: Callable[[], None]) -> None:
         self._on_passed = on_passed
         self.passed = False
+        # A lone pod can only reach itself through the Service, which some networks drop. It then skips the Service.
+        self.is_alone = False
+        self.is_skipped = False
+        self._silences = 0
         self.problem: Problem | None = None
         self._bundle: Bundle | None = None
         self._task: asyncio.Task[None] | None = None
@@ -61,8 +67,20 @@ class ServiceCheck:
         self._bundle, self.passed, self.problem = bundle, False, None
         self._task = asyncio.create_task(self._prove(bundle)) if bundle else None
 
+    async def _connect(self, bundle: Bundle) -> Connection:
+        try:
+            connection = await _dial(bundle.service)
+        except TimeoutError:
+            self._silences += 1
+            if not self.is_alone or self._silences < _SILENCES_BEFORE_SKIPPING:
+                raise
+            self.is_skipped = True
+            return await _dial("localhost")
+        self._silences, self.is_skipped = 0, False
+        return connection
+
     async def _query(self, bundle: Bundle) -> None:
-        connection = await _dial(bundle)
+        connection = await self._connect(bundle)
         try:
             async with asyncio.timeout(_TIMEOUT):
                 credential = Credential(bundle.probe_password.encode())

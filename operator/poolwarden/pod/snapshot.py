@@ -56,7 +56,7 @@ def _links(engine: Engine) -> Iterator[Link]:
                 database=printable(key.database),
                 address=member.address,
                 application=member.application,
-                pid=backend.pid,
+                pid=backend.state.pid,
                 quota=member.entry.upstream.quota,
                 pin=pin[0] if pin else "",
                 pinned_by=pin[1].sql.decode(errors="replace") or pin[1].command if pin else "",
@@ -81,6 +81,6 @@ async def take(supervisor: Supervisor, report: Report, *, with_activity: bool) -
         activity={
             quota: await _activity(monitor)
             for quota, monitor in engine.servers.reported.items()
-            if with_activity
+            if with_activity and not engine.sleep.is_asleep
         },
     )

@@ -101,6 +101,9 @@ class Supervisor:
     def _backing(self) -> Backing:
         monitor = self.engine.servers.primary.monitor if self.engine else None
         now = time.monotonic()
+        if self.engine and self.engine.sleep.is_asleep and self.trust.doubts_since is None:
+            # It asks again when it wakes.
+            return Backing.VOUCHED
         # A pod with no share has nothing to lose.
         return self.trust.observe(now, server_answered_at=monitor.answered_at if monitor else now)
 

@@ -13,7 +13,8 @@ _SCHEDULING = Path("/proc/thread-self/schedstat")
 def cpu_seconds() -> tuple[float, float]:
     """The loop's time on a CPU, and its time waiting for one where the kernel tells."""
     waiting = 0.0
-    with suppress(OSError):
+    # gVisor has no such file.
+    with suppress(OSError, IndexError):
         waiting = int(_SCHEDULING.read_bytes().split()[1]) / 1e9
     return time.thread_time(), waiting
 

@@ -7,6 +7,7 @@ from poolwarden.protocol.messages import message
 CONNECTION_FAILURE: Final = "08006"
 PROTOCOL_VIOLATION: Final = "08P01"
 FEATURE_NOT_SUPPORTED: Final = "0A000"
+IDLE_IN_TRANSACTION: Final = "25P03"
 UNKNOWN_STATEMENT: Final = "26000"
 NOT_AUTHORIZED: Final = "28000"
 BAD_PASSWORD: Final = "28P01"

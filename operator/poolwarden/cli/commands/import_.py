@@ -1,5 +1,6 @@
 """`poolwarden import`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -15,27 +16,33 @@ def import_(
         str | None, typer.Option("--host", metavar="HOST", help="The database, as pods reach it.")
     ] = None,
     vcpus: Vcpus = None,
+    secrets: Annotated[
+        bool, typer.Option("--secrets", help="Print Secrets too, with the passwords and keys of the input.")
+    ] = False,
     namespace: Namespace = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Convert another pooler's config to a ConnectionPooler.
 
-    It reads a pgbouncer.ini, a CloudNativePG Pooler or a Cloud SQL instance's JSON. What it could not carry
-    over, and what is left to do, goes to standard error.
+    It reads a pgbouncer.ini with the files beside it, the output of `helm template` or any ConfigMap or Secret
+    that holds one, a CloudNativePG Pooler, or a Cloud SQL instance's JSON. What it could not carry over, and
+    what is left to do, goes to standard error.
     """
     from poolwarden.cli.importers.detect import drafts
     from poolwarden.cli.importers.draft import Overrides
-    from poolwarden.cli.offline.documents import dump, read_text
+    from poolwarden.cli.offline.documents import dump, read_beside, read_text
     from poolwarden.cli.terminal import show_json, tell
 
-    overrides = Overrides(name, namespace, host, vcpus)
-    found = drafts(read_text(file), overrides)
-    manifests = [draft.finish(overrides) for draft in found]
+    overrides = Overrides(name, namespace, host, vcpus, secrets)
+    found = drafts(read_text(file), overrides, partial(read_beside, file))
+    manifests = [
+        each for draft in found for each in (*draft.secret_manifests(overrides), draft.finish(overrides))
+    ]
     if output == Format.TEXT:
         print(dump(manifests), end="", flush=True)
     else:
         show_json(
-            manifests[0] if len(found) == 1 else {"apiVersion": "v1", "kind": "List", "items": manifests}
+            manifests[0] if len(manifests) == 1 else {"apiVersion": "v1", "kind": "List", "items": manifests}
         )
     for draft in found:
         for title, lines in (("Not carried over to", draft.left_out), ("To do for", draft.to_do)):

@@ -10,15 +10,20 @@ from poolwarden.contract.snapshot import Backend, Link
 _LONGEST_QUERY = 160
 # Comments and quoted names come first, so that an apostrophe in one opens no string. The text may be cut off.
 _TOKEN = re.compile(
-    r"""(?P<kept>--[^\n]*|/\*.*?\*/|"[^"]*")"""
-    r"|\b[eE]'(?:[^'\\]|\\.|'')*\\?'?|'(?:[^']|'')*'?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)",
+    r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|(?P<kept>"[^"]*"|\$\d+)"""
+    r"|\b[eE]'(?:[^'\\]|\\.|'')*\\?'?|'(?:[^']|'')*'?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
+    r"|(?P<number>(?<![\w$])\.?\d(?:[eE][+-]\d|[\w.])*)",
     re.DOTALL,
 )
 
 
-def without_strings(query: str) -> str:
-    """A string may be a password, and this output gets pasted into chats."""
-    return " ".join(_TOKEN.sub(lambda token: token["kept"] or "'…'", query).split())
+def _masked(token: re.Match[str]) -> str:
+    return token["kept"] or ("/*…*/" if token["comment"] else "…" if token["number"] else "'…'")
+
+
+def without_values(query: str) -> str:
+    """A string may be a password and a number a card's, and this output gets pasted into chats."""
+    return " ".join(_TOKEN.sub(_masked, query).split())
 
 
 def is_idle_in_transaction(backend: Backend) -> bool:
@@ -26,7 +31,7 @@ def is_idle_in_transaction(backend: Backend) -> bool:
 
 
 def _shown(query: str) -> str:
-    query = without_strings(query)
+    query = without_values(query)
     return query[:_LONGEST_QUERY] + "…" * (len(query) > _LONGEST_QUERY)
 
 

@@ -64,8 +64,11 @@ def diagnose(scene: Scene) -> Diagnosis:
             lopsided.append(queue)
         else:
             limited.append(queue)
+    stops = list(outages.outages(scene))
+    conditions = [] if stops else list(outages.failing_conditions(scene))
     findings = [
-        *(list(outages.outages(scene)) or outages.not_ready(scene)),
+        *stops,
+        *(finding for finding in conditions if finding.cause == Cause.NOT_READY),
         *held.findings,
         *pods.uneven_pods(scene, lopsided),
         *pods.saturated_cores(scene, starved),
@@ -77,5 +80,9 @@ def diagnose(scene: Scene) -> Diagnosis:
         # A new pod would stay as empty as the others.
         findings = [finding._replace(more_pods_help=False) for finding in findings]
     notes = [] if Cause.PODS_DOWN in causes else [f"Pod {pod} {why}" for pod, why in scene.silent.items()]
-    notes += [*_blind_spots(scene), *(() if findings else _warnings(scene))]
+    notes += [*(_blind_spots(scene) if scene.queues else ()), *(() if findings else _warnings(scene))]
+    lesser = [finding for finding in conditions if finding.cause == Cause.CONDITION_FAILING]
+    if findings:
+        notes += [f"{finding.summary} {finding.evidence[0]}" for finding in lesser]
+    findings = findings or lesser
     return Diagnosis(sorted(findings, key=lambda finding: list(Cause).index(finding.cause)), notes)

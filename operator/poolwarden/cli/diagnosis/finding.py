@@ -31,6 +31,7 @@ class Cause(StrEnum):
     SLOW_CONNECT = "SlowToConnect"
     UNEXPLAINED = "Unexplained"
     NOT_READY = "NotReady"
+    CONDITION_FAILING = "ConditionFailing"
 
 
 class Finding(NamedTuple):

@@ -20,7 +20,7 @@ _TEXTS = {
         "Clients idle in a transaction hold {held}.",
         (
             "Have the application commit before it does other work. Now: SELECT pg_terminate_backend({pid}); "
-            "idle_in_transaction_session_timeout on the role prevents this."
+            "spec.pooling.idleTransactionTimeout prevents this."
         ),
     ),
     Cause.PINNED: (
@@ -40,7 +40,7 @@ _TEXTS = {
     Cause.SLOW_QUERIES: (
         "Slow queries hold {held}.",
         (
-            "Tune them with EXPLAIN, or confine their user with maxServerConnections. "
+            "Tune them with EXPLAIN, or confine their user with maxServerConnections or queryTimeout. "
             "Now: SELECT pg_cancel_backend({pid});"
         ),
     ),

@@ -1,7 +1,8 @@
 """Queues behind connections that do honest work: the limit that they meet is the cause."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from poolwarden.cli import words
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
@@ -9,6 +10,8 @@ from poolwarden.cli.diagnosis.scene import Limit, Queue, Scene, waiting
 from poolwarden.contract.quotas import user_servers_quota
 from poolwarden.contract.report import ServerState
 from poolwarden.plan.conditions.verdict import counted
+
+T = TypeVar("T")
 
 # An administrator's, a migration's, a monitor's.
 _KEPT_FREE = 3
@@ -20,15 +23,15 @@ def _demand(queues: Sequence[Queue]) -> int:
     return sum(queue.pool.waiting for queue in queues)
 
 
-def _pool_too_small(scene: Scene, queues: Sequence[Queue]) -> Finding:
-    size = scene.pooler.spec.pooling.max_pool_size
+def _pool_too_small(queues: Sequence[Queue]) -> Finding:
+    size, field = queues[0].pool.size, queues[0].pool.size_field
     # Doubling is a step that can be judged; a pool as large as its queue may only move the queue.
     advised = min(2 * size, size + max(queue.pool.waiting for queue in queues))
     return Finding(
         Cause.POOL_TOO_SMALL,
         f"The pool is too small: it is at maxPoolSize, {size} on each pod.",
         some(waiting(queues)),
-        f"Raise spec.pooling.maxPoolSize to {advised}, {_IF_IT_HAS_ROOM}.",
+        f"Raise {field} to {advised}, {_IF_IT_HAS_ROOM}.",
         more_pods_help=True,
     )
 
@@ -47,11 +50,19 @@ def _user_limit(scene: Scene, user: str, queues: Sequence[Queue]) -> Finding:
         Cause.USER_LIMIT,
         f"{user} has reached its maxServerConnections, of which the pods hold {limit}.",
         some(waiting(queues)),
-        "Raise maxServerConnections of that user in spec.users, unless it is meant to wait.",
+        "Raise it in spec.users, or spec.pooling.maxServerConnectionsPerUser, unless that user is meant to wait.",
     )
 
 
 def _database_limit(queues: Sequence[Queue]) -> Finding:
+    if queues[0].limit == Limit.NAME:
+        return Finding(
+            Cause.DATABASE_LIMIT,
+            "The database has reached its maxServerConnections.",
+            some(waiting(queues)),
+            "Raise it in spec.databases, or spec.pooling.maxServerConnectionsPerDatabase, "
+            "unless its clients are meant to wait.",
+        )
     return Finding(
         Cause.DATABASE_LIMIT,
         "The database has reached its CONNECTION LIMIT on the server.",
@@ -129,19 +140,18 @@ def _no_limit(scene: Scene, quota: str, queues: Sequence[Queue]) -> Finding:
 
 
 def limits_reached(scene: Scene, queues: Sequence[Queue]) -> Iterator[Finding]:
-    of_user, of_server = defaultdict(list), defaultdict(list)
-    for queue in queues:
-        if queue.limit == Limit.USER:
-            of_user[queue.pool.user].append(queue)
-        elif queue.limit not in (Limit.POOL, Limit.DATABASE):
-            of_server[queue.quota].append(queue)
-    if full := [queue for queue in queues if queue.limit == Limit.POOL]:
-        yield _pool_too_small(scene, full)
-    if full := [queue for queue in queues if queue.limit == Limit.DATABASE]:
-        yield _database_limit(full)
-    for user, behind in of_user.items():
+    def grouped(key: Callable[[Queue], T], *limits: Limit) -> dict[T, list[Queue]]:
+        groups = defaultdict(list)
+        for queue in queues:
+            if queue.limit in limits:
+                groups[key(queue)].append(queue)
+        return groups
+
+    yield from map(_pool_too_small, grouped(lambda q: (q.pool.size, q.pool.size_field), Limit.POOL).values())
+    yield from map(_database_limit, grouped(lambda q: q.limit, Limit.DATABASE, Limit.NAME).values())
+    for user, behind in grouped(lambda q: q.pool.user, Limit.USER).items():
         yield _user_limit(scene, user, behind)
-    for quota, behind in of_server.items():
+    for quota, behind in grouped(lambda q: q.quota, Limit.BUDGET, Limit.NONE).items():
         state = scene.snapshots[behind[0].pod].report.servers.get(quota, ServerState())
         if finding := _server_full(scene, quota, state, behind):
             yield finding

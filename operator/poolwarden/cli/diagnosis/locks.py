@@ -30,7 +30,7 @@ def _cure(head: int, backend: Backend | None) -> str:
         return "Find it in pg_prepared_xacts, and end it with COMMIT PREPARED or ROLLBACK PREPARED."
     end = f"SELECT pg_terminate_backend({head});"
     if backend and is_idle_in_transaction(backend):
-        return f"Have that client commit, or end it: {end} idle_in_transaction_session_timeout prevents this."
+        return f"Have that client commit, or end it: {end} spec.pooling.idleTransactionTimeout prevents this."
     return f"Let it finish, or end it: {end} lock_timeout makes the others give up sooner."
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from poolwarden.api.advice import cure_for
 from poolwarden.api.status import ConditionType
 from poolwarden.cli import words
 from poolwarden.cli.diagnosis.finding import Cause, Finding, some
@@ -11,7 +12,16 @@ from poolwarden.contract.reasons import Reason
 from poolwarden.plan.conditions.verdict import counted, timestamp
 from poolwarden.plan.status import is_bad
 
-_FOLLOW_IT = "Do as the message says. The pooler recovers by itself."
+# An outage with one of these reasons is over as soon as no pod reports it.
+_PASSING = (
+    Reason.DNS_FAILED,
+    Reason.TCP_FAILED,
+    Reason.TLS_FAILED,
+    Reason.SERVER_UNAVAILABLE,
+    Reason.TOO_MANY_CONNECTIONS,
+)
+# The pods know these at first hand, or they only repeat Ready.
+_NOT_FROM_STATUS = (ConditionType.SATURATED, ConditionType.RECONCILING, ConditionType.STALLED)
 
 
 def _failing(scene: Scene, kind: ConditionType, *reasons: str) -> str:
@@ -67,7 +77,8 @@ def _databases(scene: Scene) -> Iterator[Finding]:
     for quota in sorted({quota for report in reports for quota in report.servers}):
         states = [report.servers[quota] for report in reports if quota in report.servers]
         # When its only role is refused, a server has that same problem.
-        if problems := [state.problem for state in states if state.problem and state.problem not in refused]:
+        problems = [state.problem for state in states if state.problem and state.problem not in refused]
+        if problems := [problem for problem in problems if problem.reason != Reason.AWAITING_FIRST_CLIENT]:
             yield Finding(
                 Cause.DATABASE_UNREACHABLE,
                 f"{len(problems)} of {counted(len(states), 'pod')} cannot use {scene.server(quota)}.",
@@ -75,11 +86,13 @@ def _databases(scene: Scene) -> Iterator[Finding]:
                     *some([problem.message for problem in problems]),
                     *some(waiting([queue for queue in scene.queues if queue.quota == quota])),
                 ],
-                _FOLLOW_IT,
+                cure_for(problems[0].reason),
             )
-    messages = sorted(problem.message for problem in refused)
-    if messages or (messages := list(filter(None, [_failing(scene, ConditionType.USERS_VALID)]))):
-        yield Finding(Cause.LOGIN_FAILING, "Not every user can log in.", some(messages), _FOLLOW_IT)
+    stated = scene.pooler.status.condition(ConditionType.USERS_VALID)
+    faults = sorted((problem.message, problem.reason) for problem in refused)
+    if faults or (stated and is_bad(stated) and (faults := [(stated.message, stated.reason)])):
+        evidence = some([message for message, _ in faults])
+        yield Finding(Cause.LOGIN_FAILING, "Not every user can log in.", evidence, cure_for(faults[0][1]))
 
 
 def outages(scene: Scene) -> Iterator[Finding]:
@@ -100,14 +113,27 @@ def outages(scene: Scene) -> Iterator[Finding]:
         )
 
 
-def not_ready(scene: Scene) -> Iterator[Finding]:
-    ready = scene.pooler.status.condition(ConditionType.READY)
-    # The pods are newer than the status on a pause and on the database.
-    stale = (
-        _failing(scene, ConditionType.DATABASE_REACHABLE),
-        _failing(scene, ConditionType.READY, Reason.PAUSED),
-    )
-    if ready and is_bad(ready) and ready.message not in stale:
+def failing_conditions(scene: Scene) -> Iterator[Finding]:
+    """What the operator says is wrong, once for each cause, with Ready first."""
+    told = set()
+    reports = [snapshot.report for snapshot in scene.snapshots.values()]
+    has_problem = any(state.problem for r in reports for state in (*r.servers.values(), *r.standbys.values()))
+    for condition in scene.pooler.status.conditions:
+        if condition.type in _NOT_FROM_STATUS or not is_bad(condition) or condition.reason in told:
+            continue
+        told.add(condition.reason)
+        if condition.reason in (Reason.PAUSED, Reason.PAUSING, Reason.RESUMING) or (
+            condition.reason in _PASSING and not has_problem
+        ):
+            # The pods are newer than the status.
+            continue
+        is_ready = condition.type == ConditionType.READY
+        summary = (
+            "The pooler is not ready" if is_ready else f"The condition {condition.type} is {condition.status}"
+        )
         yield Finding(
-            Cause.NOT_READY, f"The pooler is not ready: {ready.reason}.", [ready.message], _FOLLOW_IT
+            Cause.NOT_READY if is_ready else Cause.CONDITION_FAILING,
+            f"{summary}: {condition.reason}.",
+            [condition.message],
+            cure_for(condition.reason),
         )

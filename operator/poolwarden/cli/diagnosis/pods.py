@@ -30,7 +30,7 @@ def _stands_out(pod: str, clients: Mapping[str, int]) -> bool:
 
 def is_lopsided(scene: Scene, queue: Queue) -> bool:
     """Whether another pod has room in the same pool, and far fewer of its clients."""
-    pair, size = (queue.pool.user, queue.pool.database), scene.pooler.spec.pooling.max_pool_size
+    pair, size = (queue.pool.user, queue.pool.database), queue.pool.size
     if queue.limit != Limit.POOL:
         return False
     pools = {pod: [p for p in s.pools if (p.user, p.database) == pair] for pod, s in scene.serving.items()}
@@ -51,8 +51,8 @@ def uneven_pods(scene: Scene, lopsided: Sequence[Queue]) -> Iterator[Finding]:
             Cause.UNEVEN_PODS,
             f"Clients are crowded on pod {worst}, while other pods have room.",
             [f"Clients on each pod: {spread}.", *some(waiting(lopsided))],
-            "A connection stays on the pod that it first reached, so have applications renew theirs "
-            f"(pool_recycle). Now: `kubectl delete pod -n {scene.pooler.key.namespace} {worst}` drains it.",
+            f"Run `poolwarden rebalance -n {scene.pooler.key.namespace} {scene.pooler.key.name}`. A connection "
+            "stays on the pod that it first reached, so also have applications renew theirs (pool_recycle).",
         )
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from poolwarden.api.pooler import Pooler
 from poolwarden.api.status import ServerBudget
 from poolwarden.cli import words
-from poolwarden.contract.message import Server
-from poolwarden.contract.quotas import PRIMARY, database_quota, least_share, user_servers_quota
+from poolwarden.contract.quotas import PRIMARY, database_quota, least_share, name_quota, user_servers_quota
 from poolwarden.contract.report import Holding, ServerState
 from poolwarden.contract.snapshot import Activity, Backend, Link, Pool, Snapshot
 from poolwarden.plan.budget import connections
@@ -27,6 +26,7 @@ class Limit(Enum):
     POOL = auto()
     USER = auto()
     DATABASE = auto()
+    NAME = auto()
     BUDGET = auto()
     NONE = auto()
 
@@ -95,12 +95,15 @@ class Scene:
 
     def _limit(self, pod: str, pool: Pool, quota: str) -> Limit:
         snapshot = self.snapshots[pod]
-        if pool.open >= self.pooler.spec.pooling.max_pool_size:
+        if pool.open >= pool.size:
             return Limit.POOL
         own = snapshot.report.holdings.get(user_servers_quota(pool.user))
         # The health check may be one of the user's.
         if own and sum(p.open for p in snapshot.pools if p.user == pool.user) + 1 >= own.held:
             return Limit.USER
+        named = snapshot.report.holdings.get(name_quota(pool.database))
+        if named and sum(p.open for p in snapshot.pools if p.database == pool.database) >= named.held:
+            return Limit.NAME
         aliases = {alias.name: alias.database or alias.name for alias in self.pooler.spec.databases}
         name = aliases.get(pool.database, pool.database)
         if quota == PRIMARY and database_quota(name) in snapshot.report.limits:
@@ -127,8 +130,7 @@ class Scene:
         return sorted(queues, key=lambda queue: -queue.pool.max_wait)
 
     def server(self, quota: str) -> str:
-        database = self.pooler.spec.database
-        return str(Server(database.host, database.port)) if quota == PRIMARY else quota
+        return self.pooler.server if quota == PRIMARY else quota
 
 
 def waiting(queues: Sequence[Queue]) -> list[str]:

@@ -87,9 +87,7 @@ def _reach(draft: Draft, instance: _Instance) -> None:
             "The address is public: add the cluster's outgoing address to the authorized networks."
         )
     if network.require_ssl or network.ssl_mode == "TRUSTED_CLIENT_CERTIFICATE_REQUIRED":
-        draft.to_do.append(
-            "Set the instance's SSL mode to ENCRYPTED_ONLY: the pooler shows no client certificate."
-        )
+        draft.show_certificate("a client certificate of the instance")
     elif network.ssl_mode != "ENCRYPTED_ONLY":
         draft.spec["tls"] = {"mode": "allow"}
 

@@ -93,7 +93,8 @@ def from_cnpg(given: Json, overrides: Overrides) -> Draft:
     _templates(draft, spec)
     draft.left_out += [f"spec.{key}" for key in spec.others]
     draft.left_out += [f"spec.pgbouncer.{key}" for key in spec.pgbouncer.others]
-    draft.to_do.append(f"Move clients from port 5432 to 6432, and to the CA in ConfigMap {draft.name}-ca.")
+    draft.listen_on([5432])
+    draft.to_do.append(f"Give clients that verify the certificate the CA in ConfigMap {draft.name}-ca.")
     if draft.name == pooler.metadata.name:
         draft.to_do.append(
             f"Both poolers want the Service {draft.name}. To run them side by side, pass --name."

@@ -12,7 +12,7 @@ from poolwarden.cli.diagnosis.scene import Scene
 from poolwarden.cli.live.session import Session
 from poolwarden.contract.names import REPORT_PORT, SNAPSHOT_PORT
 from poolwarden.contract.report import Report
-from poolwarden.contract.snapshot import Snapshot
+from poolwarden.contract.snapshot import Client, Snapshot
 from poolwarden.kube.client import ApiError
 from poolwarden.kube.portforward import open_tunnel
 from poolwarden.plan.observed import Pod
@@ -20,6 +20,7 @@ from poolwarden.plan.observed import Pod
 T = TypeVar("T")
 
 _PATIENCE = 5
+_HEAD = re.compile(rb"(?is)\S+ (\d+).*?\ncontent-length: (\d+).*?\r\n\r\n")
 
 
 async def _get(session: Session, pod: Pod, port: int, path: str) -> bytes:
@@ -28,19 +29,14 @@ async def _get(session: Session, pod: Pod, port: int, path: str) -> bytes:
         open_tunnel(session.cluster, session.namespace, pod.name, port) as tunnel,
     ):
         await tunnel.send(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-        received = b""
+        received = bytearray()
         while chunk := await tunnel.receive():
             received += chunk
-            head, ended, body = received.partition(b"\r\n\r\n")
             # The end of the stream can come a second after the end of the answer.
-            if (
-                ended
-                and (length := re.search(rb"(?im)^content-length: (\d+)", head))
-                and len(body) >= int(length[1])
-            ):
-                if head.split()[1] != b"200":
-                    raise ConnectionError(body.decode(errors="replace"))
-                return body
+            if (head := _HEAD.match(received)) and len(received) - head.end() >= int(head[2]):
+                if head[1] != b"200":
+                    raise ConnectionError(received[head.end() :].decode(errors="replace"))
+                return bytes(received[head.end() :])
     raise ConnectionError("the connection closed")
 
 
@@ -63,6 +59,11 @@ async def _each(
 async def reports(session: Session, pods: Sequence[Pod]) -> dict[str, Report | str]:
     """By pod: its report, or why there is none."""
     return await _each(pods, lambda pod: _get(session, pod, REPORT_PORT, "/report"), Report)
+
+
+async def clients(session: Session, pods: Sequence[Pod]) -> dict[str, list[Client] | str]:
+    """By pod: its clients, or why they are not known."""
+    return await _each(pods, lambda pod: _get(session, pod, SNAPSHOT_PORT, "/clients"), list[Client])
 
 
 async def look(session: Session, name: str, *, activity: bool) -> Scene:

@@ -32,6 +32,12 @@ def read_text(path: str) -> str:
         raise Failure(f"{path} is not UTF-8 text. Save it as UTF-8") from None
 
 
+def read_beside(path: str, named: str) -> str | None:
+    """The file of that name in the same folder, if there is one. No other folder is read."""
+    beside = Path(path).absolute().parent / named.rpartition("/")[2]
+    return read_text(str(beside)) if path != "-" and beside.is_file() else None
+
+
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()

@@ -78,11 +78,13 @@ def _ceilings(planned: Planned, applications: list[Application], client_room: in
             ceilings.append(_Ceiling(own, user.max_client_connections))
         if ((user and user.pool_mode) or pooling.pool_mode) == "session":
             in_session_mode += own
-            ceilings.append(_Ceiling(own, pods * pooling.max_pool_size, "Raise spec.pooling.maxPoolSize"))
-            if user and user.max_server_connections:
-                ceilings.append(
-                    _Ceiling(own, user.max_server_connections, f"Raise maxServerConnections of {role}")
-                )
+            own_size = user.max_pool_size if user else None
+            cure = f"Raise maxPoolSize of {role}" if own_size else "Raise spec.pooling.maxPoolSize"
+            ceilings.append(_Ceiling(own, pods * (own_size or pooling.max_pool_size), cure))
+            if most := (user and user.max_server_connections) or (
+                role and pooling.max_server_connections_per_user
+            ):
+                ceilings.append(_Ceiling(own, int(most), f"Raise maxServerConnections of {role}"))
     if PRIMARY in wanted.quotas.servers:
         quota = planned.part or wanted.quotas.by_name[PRIMARY]
         # Each pod keeps its least share, less the pooled connection in it, and one spare.

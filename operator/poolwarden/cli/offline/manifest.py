@@ -112,7 +112,9 @@ def _stand_ins(pooler: Pooler, now: datetime) -> dict[str, dict[str, bytes]]:
         secrets[secret.name].setdefault(secret.password_key, b"placeholder")
     if authority := spec.database.tls.ca_secret:
         secrets[authority.name][authority.key] = made["tls.crt"]
-    if own := spec.tls.certificate_secret:
+    for token in filter(None, (user.server_password_secret for user in spec.users)):
+        secrets[token.name].setdefault(token.key, b"placeholder")
+    for own in filter(None, (spec.tls.certificate_secret, spec.database.tls.certificate_secret)):
         secrets[own.name] |= {key: made[key] for key in ("tls.crt", "tls.key")}
     return secrets
 

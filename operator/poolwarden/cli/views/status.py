@@ -9,7 +9,6 @@ from poolwarden.api.pooler import Pooler
 from poolwarden.api.status import Condition, ConditionType, Status
 from poolwarden.cli import words
 from poolwarden.cli.terminal import styled, table
-from poolwarden.contract.message import Server
 from poolwarden.contract.names import DIRECT_PORT, PROXY_PORT
 from poolwarden.plan.status import is_bad
 
@@ -53,7 +52,7 @@ def details(pooler: Pooler) -> Iterator[RenderableType]:
         ("Pooler", f"{key}, {spec.pooling.pool_mode} mode"),
         ("Address", f"{key.name}.{inside}:{DIRECT_PORT}, with the CA in ConfigMap {key.ca_config_map}"),
         ("Connectors", f"{key.proxy_service}.{inside}:{PROXY_PORT}"),
-        ("Database", str(Server(spec.database.host, spec.database.port))),
+        ("Database", pooler.server),
         ("Pods", f"{_pods(status)} ready"),
         *(
             (

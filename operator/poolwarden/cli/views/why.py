@@ -40,8 +40,13 @@ def as_text(scene: Scene, diagnosis: Diagnosis) -> Iterator[RenderableType]:
         yield styled("") + styled(f"{finding.cause}: ", "bold red") + styled(finding.summary, "bold")
         yield _details(finding)
     if not diagnosis.findings:
-        yield from ("", styled("Nothing is wrong.", "bold green"))
-    elif not any(finding.more_pods_help for finding in diagnosis.findings):
+        yield from (
+            "",
+            styled(
+                "No client is waiting for a server connection, and no condition is failing.", "bold green"
+            ),
+        )
+    elif scene.queues and not any(finding.more_pods_help for finding in diagnosis.findings):
         yield from ("", "More pods will not help.")
     if diagnosis.notes:
         yield from ("", table(("", ""), ((styled("Note", "yellow"), note) for note in diagnosis.notes)))

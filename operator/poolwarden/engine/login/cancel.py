@@ -6,6 +6,7 @@ from poolwarden.contract.bundle import Endpoint
 from poolwarden.contract.message import Server
 from poolwarden.contract.names import DIRECT_PORT
 from poolwarden.engine.engine import Engine
+from poolwarden.engine.opener import cancel_query
 from poolwarden.engine.roster import peer_of
 from poolwarden.engine.server.dial import send_cancel
 
@@ -27,14 +28,8 @@ class Canceler:
             return
         client = member.client
         is_flooded = client.backend is not None and client.backend.cancels >= _MOST_FOR_A_QUERY
-        if not is_flooded and (backend := client.cancel()):
-            is_confirmed = False
-            try:
-                with suppress(OSError):
-                    await backend.send_cancel()
-                    is_confirmed = True
-            finally:
-                client.canceled(backend, is_confirmed)
+        if not is_flooded:
+            await cancel_query(client, client.cancel())
 
     async def _forward(self, key: bytes) -> None:
         peer = next((peer for peer in self._engine.grant.peers if peer.id == peer_of(key)), None)

@@ -52,6 +52,7 @@ class Listener:
         self.logins: dict[int, Counter[str]] = {DIRECT_PORT: Counter(), PROXY_PORT: Counter()}
         self.accepted_at = 0.0
         self.lookup = Lookup()
+        engine.sleep.on_sleep = self.lookup.close
         self._engine = engine
         self._greeter = Greeter()
         self._tokens = Tokens(lambda: engine.config)
@@ -123,16 +124,19 @@ class Listener:
             await self._canceler.cancel(request.key)
             return None
         binding = served.end_point if client.tls and port == DIRECT_PORT else b""
+        method, key = "", None
         if request.user == PROBE_USER and port == DIRECT_PORT:
             key = await self._identify_probe(client, binding)
         else:
             self.accepted_at = time.monotonic()
-            await self._authenticate(client, request, claim, port=port, address=address, binding=binding)
+            method, claim = await self._authenticate(
+                client, request, claim, port=port, address=address, binding=binding
+            )
             key = PoolKey(request.user, request.database, request.fixed)
         if key is None:
             return None
         client.write(messages.authentication(messages.AUTHENTICATED))
-        return Arrival(client, request, key, address, port)
+        return Arrival(client, request, key, address, port, method, claim.account if claim else "")
 
     async def _identify_probe(self, client: Stream, binding: bytes) -> PoolKey | None:
         engine, bundle = self._engine, self._engine.config.bundle
@@ -151,7 +155,9 @@ class Listener:
             client, user, secret, binding=binding, seed=seed, cache=keyring.cache
         )
         if user != PROBE_USER and (credential.keys or user not in engine.config.logins):
-            keyring.learned[user] = credential
+            is_news, keyring.learned[user] = keyring.learned.get(user) != credential, credential
+            if is_news and user in engine.config.logins:
+                engine.servers.look_now()
 
     async def _authenticate(
         self,
@@ -162,7 +168,7 @@ class Listener:
         port: int,
         address: str,
         binding: bytes,
-    ) -> None:
+    ) -> tuple[str, Claim | None]:
         engine, user = self._engine, request.user
         config, login = engine.config, engine.config.logins.get(user)
         method = choose_method(
@@ -177,6 +183,7 @@ class Listener:
         elif method is LoginMethod.PASSWORD:
             secret = engine.servers.password(login) if login else None
             if not login and config.lookup:
+                engine.sleep.wake(time.monotonic())
                 secret = await self.lookup.secret(engine.servers.primary.monitor, config.lookup, user)
             await self._check_password(client, user, secret, binding)
         # The spec may have changed while the client took its time.
@@ -190,3 +197,4 @@ class Listener:
             check_claim(claim, user, engine.config.bundle)
         engine.roster.check_room(user, engine.config.bundle, engine.grant, time.monotonic())
         self.logins[port][method.value] += 1
+        return method.value, claim

@@ -1,6 +1,7 @@
 """spec.authQuery: asks the server for a role's stored password, at each login."""
 
 import asyncio
+from contextlib import suppress
 
 from poolwarden.contract.bundle import Login
 from poolwarden.contract.names import LOOKUP_FUNCTION
@@ -12,6 +13,7 @@ from poolwarden.protocol.errors import TRY_LATER, Refused
 from poolwarden.protocol.startup import from_name
 
 _NOT_IN_THE_ENCODING = "22021"
+_RETRY_AFTER = 0.5
 
 
 class Lookup:
@@ -23,11 +25,21 @@ class Lookup:
     @staticmethod
     def _way_in(monitor: Monitor, login: Login) -> object:
         gateway, database = monitor.gateway, monitor.connection.bundle.health_database
-        return monitor, gateway.endpoint, frozenset(gateway.addresses.current), login.name, database
+        return (
+            monitor,
+            gateway.endpoint,
+            monitor.state.identity if monitor.state and not monitor.state.read_only else None,
+            login.name,
+            database,
+        )
 
     def follow(self, monitor: Monitor | None, login: Login | None) -> None:
         """Gives the connection up if the share no longer pays for it."""
-        if self._connection and not (monitor and login):
+        if not (monitor and login):
+            self.close()
+
+    def close(self) -> None:
+        if self._connection:
             self._connection.abort()
             self._connection = None
 
@@ -59,6 +71,10 @@ class Lookup:
             if monitor is None:
                 raise ConnectionError("the pod has no share of the budget")
             async with self._turn:
+                while monitor.may_be_waking:
+                    with suppress(OSError):
+                        return await self._ask(monitor, login, user)
+                    await asyncio.sleep(_RETRY_AFTER)
                 return await self._ask(monitor, login, user)
         except OSError as error:
             # The cause is for the log. A stranger learns nothing of the server.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from poolwarden.contract.bundle import Login
 from poolwarden.contract.message import Problem
+from poolwarden.engine.server.backoff import Backoff
 
 # Each check is a login, which the server logs. These bound the rate for any number of roles.
 _RETRY_SPACING = 0.5
@@ -27,6 +28,7 @@ class Check:
 
 class Checks:
     def __init__(self) -> None:
+        self.backoff = Backoff()
         self._by_role: dict[str, Check] = {}
         self._last_repeat = 0.0
 
@@ -49,6 +51,11 @@ class Checks:
     def keep_only(self, logins: Sequence[Login]) -> None:
         self._by_role = {login.name: self[login.name] for login in logins}
 
+    def worth_trying(self, login: Login, now: float) -> bytes | None:
+        """While a Secret is ahead of its role, the old password shows the change with no failed login."""
+        passwords = login.password, self.password(login)
+        return next((each for each in passwords if not self.backoff.is_waiting(login.name, each, now)), None)
+
     def next_due(self, logins: Sequence[Login], now: float, *, limited: Collection[str]) -> Login | None:
         """`limited` roles get no routine check, which would be one connection over their limit."""
         for login in logins:
@@ -57,6 +64,8 @@ class Checks:
                 return login
         for login in sorted(logins, key=lambda login: self[login.name].tried_at):
             check = self[login.name]
+            if self.worth_trying(login, now) is None:
+                continue
             if check.problem:
                 spacing, period = _RETRY_SPACING, 0.5 if now - check.failing_since < 60 else 3
             else:

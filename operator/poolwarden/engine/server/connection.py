@@ -26,6 +26,10 @@ class Credential(NamedTuple):
         return "Credential()"
 
 
+class NeedsClientLogin(ConnectionError):
+    """The pooler holds the verifier that the server stores, which cannot log in until a client has."""
+
+
 def cause(error: BaseException) -> str:
     return str(error).rstrip(".") or "it timed out"
 
@@ -34,6 +38,7 @@ class Connection:
     def __init__(self, stream: Stream, address: str, *, may_send_clear: bool) -> None:
         self.stream = stream
         self.address = address
+        self.has_sent_password = False
         self.is_authenticated = False
         self.reported: dict[bytes, bytes] = {}
         self.cancel_key = b""
@@ -80,11 +85,18 @@ class Connection:
         salt, iterations = exchange.read_challenge(
             await self._answer(exchange.first(), messages.SASL_CONTINUE)
         )
+        if not credential.keys and (stored := scram.read_verifier(credential.secret)):
+            if (stored.salt, stored.iterations) == (salt, iterations):
+                raise NeedsClientLogin(
+                    "the password is a stored verifier, and no client has logged in with it yet"
+                )
+            raise errors.Refused(errors.BAD_PASSWORD, "the server stores another verifier for this role")
         keys = credential.keys or await cache.derive(credential.secret, salt, iterations)
         exchange.confirm(await self._answer(exchange.final(keys), messages.SASL_FINAL))
 
     async def _authenticate(self, user: str, credential: Credential, cache: KeyCache) -> None:
         code, data = await self._read_request()
+        self.has_sent_password = code in (messages.ASK_SASL, messages.ASK_MD5, messages.ASK_CLEARTEXT)
         if code == messages.ASK_SASL:
             await self._scram(data, credential, cache)
         elif code == messages.ASK_MD5:
@@ -93,6 +105,7 @@ class Connection:
             )
         elif code == messages.ASK_CLEARTEXT:
             if not self._may_send_clear:
+                self.has_sent_password = False
                 raise errors.Refused(errors.NOT_AUTHORIZED, "it asks for a clear password, and offers no TLS")
             await self._answer(credential.secret + b"\0", messages.AUTHENTICATED)
         elif code != messages.AUTHENTICATED:

@@ -10,13 +10,14 @@ from poolwarden.contract.message import Problem, Server
 from poolwarden.contract.reasons import Reason
 from poolwarden.engine import silence
 from poolwarden.engine.config import client_context
+from poolwarden.engine.server import names
 from poolwarden.engine.server.connection import Connection, cause
-from poolwarden.engine.stream import Stream
+from poolwarden.engine.stream import Stream, TlsAlert
 from poolwarden.protocol import errors, messages, startup
 
 CONNECT_TIMEOUT = 3
 LOGIN_TIMEOUT = 10
-_NAME_MISMATCH = (62, 64)
+_MOST_NAMES = 10
 _EXPIRED = 10
 # These routines of PostgreSQL's miscinit.c and postinit.c refuse for a role's limit and for a database's.
 _CHECKS_A_LIMIT = ("InitializeSessionUserId", "CheckMyDatabase")
@@ -59,11 +60,6 @@ async def _connect(server: Server, addresses: Sequence[str]) -> tuple[Stream, st
 
 def _untrusted(endpoint: Endpoint, error: ssl.SSLCertVerificationError) -> Unreachable:
     shows = f"The TLS certificate of {endpoint.server}"
-    if error.verify_code in _NAME_MISMATCH:
-        cure = "Use a name that it lists, or set spec.database.tls.mode to verify-ca."
-        return Unreachable(
-            Reason.CERTIFICATE_NAME_MISMATCH, f"{shows} is not for {endpoint.server.host}. {cure}"
-        )
     if error.verify_code == _EXPIRED:
         return Unreachable(Reason.CERTIFICATE_EXPIRED, f"{shows} has expired. Renew it.")
     trusted = "the CA in the caSecret" if endpoint.ca else "a system root"
@@ -73,22 +69,53 @@ def _untrusted(endpoint: Endpoint, error: ssl.SSLCertVerificationError) -> Unrea
     )
 
 
-async def _secure(stream: Stream, endpoint: Endpoint) -> None:
+def _check_name(endpoint: Endpoint, tls: ssl.SSLObject) -> None:
+    host = endpoint.server.host
+    listed = names.names_of(tls.getpeercert() or {}, host)
+    if not any(names.is_for(name, host) for name in listed):
+        shown = ", ".join(f"{name!a:.255}" for name in listed[:_MOST_NAMES]) or "no name"
+        raise Unreachable(
+            Reason.CERTIFICATE_NAME_MISMATCH,
+            f"The TLS certificate of {endpoint.server} is for {shown}, and not for {host}. Use one of those as the "
+            "host. spec.database.tls.mode verify-ca is safe only if this CA signs for no other server.",
+        )
+
+
+async def _offers_tls(stream: Stream, server: Server) -> bool:
+    stream.write(startup.SSL_REQUEST)
     try:
         async with asyncio.timeout(2 * CONNECT_TIMEOUT):
-            stream.write(startup.SSL_REQUEST)
             answer = await stream.read(1)
-            if answer not in (b"S", b"N") or stream.has_unread:
-                raise ConnectionError("it does not answer as PostgreSQL does")
-            if answer == b"S":
-                await stream.start_tls(client_context(endpoint.tls, endpoint.ca), endpoint.server.host)
+    except OSError as error:
+        message = (
+            f"{server} accepts a TCP connection, but no server answers on it: {cause(error)}. "
+            "Check that the server runs behind its proxy, mesh or load balancer."
+        )
+        raise Unreachable(Reason.TCP_FAILED, message, is_silent=isinstance(error, TimeoutError)) from None
+    if answer not in (b"S", b"N") or stream.has_unread:
+        raise Unreachable(
+            Reason.TLS_FAILED, f"TLS with {server} failed: it does not answer as PostgreSQL does."
+        )
+    return answer == b"S"
+
+
+async def _secure(stream: Stream, endpoint: Endpoint) -> None:
+    if not await _offers_tls(stream, endpoint.server):
+        if endpoint.tls in ("allow", "prefer"):
+            return
+        cure = "Turn it on there, or set spec.database.tls.mode to disable."
+        raise Unreachable(Reason.TLS_UNAVAILABLE, f"{endpoint.server} does not offer TLS. {cure}")
+    context = client_context(endpoint.tls, endpoint.ca, endpoint.certificate)
+    try:
+        async with asyncio.timeout(2 * CONNECT_TIMEOUT):
+            # The name goes out in every mode, because hosts such as Neon route by it. RFC 6066 wants no last dot.
+            tls = await stream.start_tls(context, endpoint.server.host.removesuffix("."))
     except ssl.SSLCertVerificationError as error:
         raise _untrusted(endpoint, error) from None
     except OSError as error:
         raise Unreachable(Reason.TLS_FAILED, f"TLS with {endpoint.server} failed: {cause(error)}.") from None
-    if answer == b"N" and endpoint.tls not in ("allow", "prefer"):
-        cure = "Turn it on there, or set spec.database.tls.mode to disable."
-        raise Unreachable(Reason.TLS_UNAVAILABLE, f"{endpoint.server} does not offer TLS. {cure}")
+    if endpoint.tls == "verify-full":
+        _check_name(endpoint, tls)
 
 
 async def dial(endpoint: Endpoint, addresses: Sequence[str]) -> Connection:
@@ -122,17 +149,23 @@ def _password_hint(login: Login) -> str:
     if login.password != login.password.strip() or login.password.startswith(b"\xef\xbb\xbf"):
         return "It has a space or a byte order mark at one end: remove it."
     if login.password.startswith(b"SCRAM-SHA-256$"):
-        return (
-            "It is a SCRAM verifier, which works only once a client has logged in: store the password itself."
-        )
+        return "It is a SCRAM verifier, and the server stores another: copy it again, or store the password itself."
     return "Check that the role exists and has not expired, and set the same password on both."
 
 
-def login_problem(server: Server, login: Login, database: str, error: OSError) -> Problem:
+def login_problem(
+    server: Server, login: Login, database: str, error: OSError, *, is_for_password: bool
+) -> Problem:
     sqlstate = error.sqlstate if isinstance(error, errors.Refused) else ""
-    if sqlstate == errors.BAD_PASSWORD:
-        fault = f"{server} refuses the password of {login.name} in Secret {login.secret}."
-        return Problem(Reason.PASSWORD_REFUSED, f"{fault} {_password_hint(login)}")
+    if is_for_password:
+        fault = (
+            f"{server} refuses the password of {login.name} in Secret {login.server_secret or login.secret}."
+        )
+        retry = "The pods try less and less often, and at once after a change of the Secret or `poolwarden reconnect`."
+        return Problem(Reason.PASSWORD_REFUSED, f"{fault} {_password_hint(login)} {retry}")
+    if isinstance(error, TlsAlert) or (sqlstate == errors.NOT_AUTHORIZED and "certificate" in str(error)):
+        cure = "Name a client certificate that it accepts in spec.database.tls.certificateSecret."
+        return Problem(Reason.LOGIN_REFUSED, f"{server} refuses {login.name}: {cause(error)}. {cure}")
     if sqlstate == errors.UNKNOWN_DATABASE:
         return Problem(
             Reason.DATABASE_NOT_FOUND, f"{server} has no database {database}. Correct spec.database.name."

@@ -9,7 +9,7 @@ from poolwarden.contract.bundle import Bundle, Login, LoginKind
 from poolwarden.contract.message import Problem
 from poolwarden.contract.names import LOOKUP_FUNCTION
 from poolwarden.contract.reasons import Reason
-from poolwarden.engine.server.connection import Connection, Row
+from poolwarden.engine.server.connection import Connection, NeedsClientLogin, Row
 from poolwarden.engine.server.dial import CONNECT_TIMEOUT, Unreachable, login_problem
 from poolwarden.engine.server.gateway import Gateway, LoginRefused
 from poolwarden.protocol import errors
@@ -22,7 +22,7 @@ _SEES_ALL = "SELECT pg_catalog.pg_has_role('pg_read_all_stats', 'usage')"
 
 
 class _ProvenButUnusable(Unreachable):
-    """The server accepted the password and then refused the database."""
+    """The password is right, and there is still no connection."""
 
 
 class HealthConnection:
@@ -43,6 +43,10 @@ class HealthConnection:
     def is_open(self) -> bool:
         return self._connection is not None
 
+    @property
+    def address(self) -> str | None:
+        return self._connection.address if self._connection else None
+
     def drop(self) -> None:
         if self._connection:
             self._connection.abort()
@@ -61,8 +65,18 @@ class HealthConnection:
             self._connection = await self._gateway.log_in(login.name, password, database, parameters)
         except Unreachable:
             raise
+        except NeedsClientLogin:
+            self._checks.record(login, None, time.monotonic())
+            message = (
+                f"The password of {login.name} in Secret {login.secret} is the verifier that the server stores. "
+                "With it a pod can log in only after a client has. Connect once, or store one user's password itself."
+            )
+            raise _ProvenButUnusable(Reason.AWAITING_FIRST_CLIENT, message) from None
         except OSError as error:
-            problem = login_problem(self._gateway.endpoint.server, login, database, error)
+            is_for_password = isinstance(error, LoginRefused) and error.is_for_password
+            problem = login_problem(
+                self._gateway.endpoint.server, login, database, error, is_for_password=is_for_password
+            )
             # A missing database, or a missing right on it, says nothing against the password.
             if (
                 isinstance(error, LoginRefused)
@@ -80,6 +94,16 @@ class HealthConnection:
         # pg_hba.conf may admit a role to its own database only.
         aliases = {alias.name: alias.database for alias in self.bundle.aliases}
         databases = [self.bundle.health_database, *(aliases.get(name, name) for name in login.databases[:1])]
+        if (password := self._checks.worth_trying(login, time.monotonic())) and password != login.password:
+            with suppress(Unreachable):
+                await self._log_in(login, password, databases[0])
+            if login.name != self.role:
+                await self.close()
+            if self._checks.worth_trying(
+                login, time.monotonic()
+            ) != login.password and self._checks.is_current(login):
+                self._checks.record(login, self._checks[login.name].problem, time.monotonic())
+                return
         for database in databases:
             try:
                 connection = await self._log_in(login, login.password, database)
@@ -128,6 +152,7 @@ class HealthConnection:
             is_blind = to_see_all and not check.sees_all
             return (
                 check.proven is None,
+                self._gateway.keyring.needs_client_login(name, login.password),
                 is_blind,
                 bool(check.problem),
                 name in self.limited,
@@ -141,7 +166,11 @@ class HealthConnection:
                     login, self._checks.password(login), self.bundle.health_database
                 )
             except Unreachable as error:
-                if error.problem.reason not in (*OF_THE_ROLE, Reason.AT_CONNECTION_LIMIT):
+                if error.problem.reason not in (
+                    *OF_THE_ROLE,
+                    Reason.AT_CONNECTION_LIMIT,
+                    Reason.AWAITING_FIRST_CLIENT,
+                ):
                     raise
                 failures.append(error)
                 self._checks[login.name].is_doubted |= error.problem.reason in OF_THE_ROLE

@@ -70,7 +70,7 @@ class Witness:
         now, slots, announced = time.monotonic(), self._share.slots, self.claim
         if now < self.forbidden_until:
             return
-        pids = tuple(sorted(slot.connection.pid for slot in slots if slot.connection))
+        pids = tuple(sorted(slot.connection.state.pid for slot in slots if slot.connection))
         # The backend of a login that is under way counts as another's, which errs on the safe side.
         with_limits = self._reads_limits and (bool(self.limits) or now - self._limits_read_at > _LIMITS_EVERY)
         sql = _OTHERS.format(",".join(map(str, pids))) + (_LIMITS if with_limits else "")

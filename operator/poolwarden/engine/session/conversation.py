@@ -207,6 +207,10 @@ class Conversation:
         self.admission: Question | None = None
         self.has_bad_settings = False
 
+        # How many statements and requests have ended, and the error to give if the pooler has cancelled this one.
+        self.finished = 0
+        self.timed_out = b""
+
     def expect(self, request: Request, data: bytes) -> None:
         assert self.backend is not None
         self.backend.pending.append(request)

@@ -208,6 +208,9 @@ def _error(conversation: Conversation, backend: BackendState, head: Request, bod
         # A DO block that fails has no tag, and a lock that it took is still held.
         conversation.notice(Hints(hinting.LOCK | hinting.PREPARED), head.sql)
     sqlstate = errors.field(body, b"C")
+    if conversation.timed_out and sqlstate == errors.CANCELED:
+        timed_out, conversation.timed_out = conversation.timed_out, b""
+        return timed_out
     if head.answer and not head.is_own and sqlstate == errors.UNKNOWN_STATEMENT:
         return head.answer
     if head.copy_name and head.name:
@@ -292,6 +295,7 @@ def _ready(conversation: Conversation, backend: BackendState, head: Request, sta
         conversation.set_unnamed(None)
     conversation.status, conversation.has_unreported_set = status, False
     conversation.common.stats.queries += 1
+    conversation.finished += 1
     if conversation.exposed and not backend.pending:
         backend.copies.surplus += conversation.exposed
         conversation.exposed = []

@@ -37,6 +37,7 @@ _ANY_STATE: Final = Hints(hinting.VISIBLE_PINS | hinting.ANY_SETTING)
 
 def note(conversation: Conversation, backend: BackendState, request: Request, tag: bytes) -> None:
     conversation.commands += 1
+    conversation.finished += 1
     conversation.has_reset_all = False
     if tag.startswith(_QUIET):
         return

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from poolwarden.api.status import ServerBudget
+from poolwarden.contract.bundle import Alias
 from poolwarden.contract.message import Problem
 from poolwarden.contract.quotas import PRIMARY
 from poolwarden.contract.reasons import Reason
@@ -16,12 +17,15 @@ from poolwarden.plan.wanted import Wanted
 CONNECTIONS_PER_VCPU = 15
 
 
-def _warm_pools(wanted: Wanted, name: str) -> int:
+def _warm_connections(wanted: Wanted, quota: str) -> int:
+    """What one pod keeps open to a server."""
     bundle = wanted.config.bundle
-    quota_of = {alias.name: alias.quota for alias in bundle.aliases}
-    return sum(
-        quota_of.get(database, PRIMARY) == name for login in bundle.logins for database in login.databases
-    )
+    aliases, warm = {alias.name: alias for alias in bundle.aliases}, 0
+    for database in (database for login in bundle.logins for database in login.databases):
+        alias = aliases.get(database) or Alias(database, database)
+        if quota in ([str(server) for server in alias.servers] or [PRIMARY]):
+            warm += bundle.pooling.min_pool_size if alias.min_pool_size is None else alias.min_pool_size
+    return warm
 
 
 def _cure(server: ServerBudget, needed: int) -> str:
@@ -31,7 +35,7 @@ def _cure(server: ServerBudget, needed: int) -> str:
     return f"{setting}."
 
 
-def _server_problems(seen: Observed, wanted: Wanted, name: str, server: ServerBudget) -> Iterator[Problem]:
+def _server_problems(wanted: Wanted, name: str, server: ServerBudget) -> Iterator[Problem]:
     least, pods = wanted.quotas.by_name[name].least, wanted.replicas
     has = f"The budget of {server.connections} on {server.server}"
     if server.connections < (needed := budget.needed(pods, least=least)):
@@ -39,7 +43,7 @@ def _server_problems(seen: Observed, wanted: Wanted, name: str, server: ServerBu
             f"{has} is too small: {counted(pods, 'pod')}, and one more during a rollout, need {least} each."
         )
         yield Problem(Reason.TOO_SMALL_FOR_PODS, f"{cause} {_cure(server, needed)}")
-    warm = _warm_pools(wanted, name) * seen.pooler.spec.pooling.min_pool_size
+    warm = _warm_connections(wanted, name)
     if warm and server.connections < (needed := budget.needed(pods, least=least, warm=warm)):
         cause = f"{has} cannot keep {warm} connections warm on each of {counted(pods, 'pod')}."
         yield Problem(
@@ -55,16 +59,22 @@ def _server_problems(seen: Observed, wanted: Wanted, name: str, server: ServerBu
         )
 
 
-def _user_problems(seen: Observed, wanted: Wanted) -> Iterator[Problem]:
+def _stated_limits(seen: Observed, wanted: Wanted) -> Iterator[tuple[str, int | None]]:
+    spec = seen.pooler.spec
     for role, user in wanted.config.logins.users.items():
-        limits = {
-            "maxServerConnections": user.max_server_connections,
-            "maxClientConnections": user.max_client_connections,
-        }
-        for field, limit in limits.items():
-            if limit and limit < wanted.replicas:
-                cause = f"{field} of {role} is {limit}, so some of the {wanted.replicas} pods cannot serve that user."
-                yield Problem(Reason.USER_LIMIT_TOO_SMALL, f"{cause} Set it to {wanted.replicas + 1}.")
+        yield f"maxServerConnections of {role}", user.max_server_connections
+        yield f"maxClientConnections of {role}", user.max_client_connections
+    for alias in spec.databases:
+        yield f"maxServerConnections of database {alias.name}", alias.max_server_connections
+    yield "pooling.maxServerConnectionsPerUser", spec.pooling.max_server_connections_per_user
+    yield "pooling.maxServerConnectionsPerDatabase", spec.pooling.max_server_connections_per_database
+
+
+def _user_problems(seen: Observed, wanted: Wanted) -> Iterator[Problem]:
+    for field, most in _stated_limits(seen, wanted):
+        if most and most < wanted.replicas:
+            cause = f"{field} is {most}, so some of the {wanted.replicas} pods cannot serve those clients."
+            yield Problem(Reason.USER_LIMIT_TOO_SMALL, f"{cause} Set it to {wanted.replicas + 1}.")
     for quota, limit in sorted({pair for report in seen.reports for pair in report.limits.items()}):
         if limit < wanted.replicas:
             cause = (
@@ -76,9 +86,7 @@ def _user_problems(seen: Observed, wanted: Wanted) -> Iterator[Problem]:
 def budget_sufficient(seen: Observed, wanted: Wanted) -> Verdict:
     servers = wanted.quotas.servers
     problems = [
-        problem
-        for name, server in servers.items()
-        for problem in _server_problems(seen, wanted, name, server)
+        problem for name, server in servers.items() for problem in _server_problems(wanted, name, server)
     ]
     if problems := [*problems, *_user_problems(seen, wanted)]:
         return failed(problems)

@@ -1,5 +1,6 @@
 """Whether the database answers, the users can log in, and the pooler is sized and paused."""
 
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from poolwarden.contract.message import Problem
@@ -9,6 +10,7 @@ from poolwarden.contract.reasons import Reason
 from poolwarden.contract.report import Report
 from poolwarden.plan.conditions.verdict import Verdict, counted, failed, listed, timestamp
 from poolwarden.plan.grants import pause_until
+from poolwarden.plan.hosts import hosts_problems
 from poolwarden.plan.observed import Observed
 from poolwarden.plan.wanted import Wanted
 
@@ -23,20 +25,63 @@ def current_reports(seen: Observed, wanted: Wanted) -> list[Report]:
     ]
 
 
+def _told(problems: Iterable[Problem | None], *, has_logged_in: bool) -> list[Problem]:
+    """A pod that waits for its first client is no fault once another pod has logged in."""
+    return [
+        each
+        for each in problems
+        if each and not (has_logged_in and each.reason == Reason.AWAITING_FIRST_CLIENT)
+    ]
+
+
+def _has_logged_in(reports: Sequence[Report]) -> bool:
+    return any(state.version for report in reports for state in report.servers.values())
+
+
 def primary_problems(seen: Observed, wanted: Wanted) -> list[Problem]:
-    states = [report.servers.get(PRIMARY) for report in current_reports(seen, wanted)]
-    return [state.problem for state in states if state and state.problem]
+    reports, bundle = current_reports(seen, wanted), wanted.config.bundle
+    states = [report.servers[PRIMARY] for report in reports if PRIMARY in report.servers]
+    problems = _told((state.problem for state in states), has_logged_in=_has_logged_in(reports))
+    if not problems and bundle.standbys and any(state.read_only for state in states):
+        return [
+            Problem(
+                Reason.READ_ONLY, "None of spec.database.hosts takes writes. Promote one, or add the primary."
+            )
+        ]
+    return problems
+
+
+def _other_problems(seen: Observed, wanted: Wanted) -> list[Problem]:
+    reports = current_reports(seen, wanted)
+    problems = [
+        *hosts_problems(seen.pooler.spec.database.servers, wanted.config.bundle.primary, reports),
+        *(state.problem for report in reports for name, state in report.servers.items() if name != PRIMARY),
+        *(
+            Problem(
+                Reason.REPLICA_LAGGING,
+                f"{server} is more than {seconds} s behind the primary, so it serves only if no other host can. "
+                "Check its replication, or raise maxLag.",
+            )
+            for report in reports
+            for server, seconds in report.lagging.items()
+        ),
+    ]
+    return _told(problems, has_logged_in=_has_logged_in(reports))
 
 
 def database_reachable(seen: Observed, wanted: Wanted) -> Verdict:
     reports = current_reports(seen, wanted)
-    others = [s.problem for r in reports for name, s in r.servers.items() if name != PRIMARY and s.problem]
-    if problems := primary_problems(seen, wanted) + others:
+    if problems := primary_problems(seen, wanted) + _other_problems(seen, wanted):
         return failed(problems)
+    if reports and all(report.is_asleep for report in reports):
+        message = (
+            f"No client is at work, so the pods let {wanted.config.bundle.primary} sleep and do not check it."
+        )
+        return Verdict(None, Reason.SLEEPING, message)
     if not wanted.config.bundle.logins:
         return Verdict(None, Reason.NO_USERS, "There is no user to log in as; see UsersValid.")
     for report in reports:
-        if state := report.servers.get(PRIMARY):
+        if (state := report.servers.get(PRIMARY)) and state.version:
             role = ", read-only" if state.read_only else ""
             server = f"{wanted.config.bundle.primary} (PostgreSQL {state.version // 10000}{role})"
             return Verdict(True, Reason.REACHABLE, f"Logged in to {server}.")
@@ -68,7 +113,15 @@ def sized(seen: Observed, wanted: Wanted) -> Verdict:
             else f"Running {pods} meanwhile."
         )
         return Verdict(False, problem.reason, f"{problem.message} {kept}")
-    return Verdict(True, Reason.SIZED, f"{counted(vcpus or 0, 'vCPU')}: {pods}.")
+    message, asked = f"{counted(vcpus or 0, 'vCPU')}: {pods}.", seen.pooler.spec.scaling.replicas
+    if asked > 1:
+        bound = (
+            "maxReplicas is lower"
+            if asked > wanted.replicas
+            else "the vCPU rule and minReplicas are the floor"
+        )
+        message += f" It is scaled to {asked}{'' if asked == wanted.replicas else f', but {bound}'}."
+    return Verdict(True, Reason.SIZED, message)
 
 
 def pods_stable(seen: Observed) -> Verdict:

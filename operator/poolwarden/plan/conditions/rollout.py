@@ -91,7 +91,7 @@ def _rolled_out(seen: Observed, wanted: Wanted) -> bool:
 
 def _has_its_grant(pod: Pod, wanted: Wanted) -> bool:
     """Shares move all the time under load, so being near is enough."""
-    grant, report = wanted.grants.by_pod[pod.name], pod.report
+    grant, report = wanted.grants.sent_to(pod.name), pod.report
     return (
         report is not None
         and set(grant.peers) <= set(report.peers)
@@ -102,10 +102,13 @@ def _has_its_grant(pod: Pod, wanted: Wanted) -> bool:
 
 def _service(seen: Observed, wanted: Wanted) -> Verdict:
     reports = health.current_reports(seen, wanted)
-    if any(report.service_passed for report in reports):
-        message = (
-            f"{counted(wanted.replicas, 'pod')} ready; a query through the Service reached the database."
+    if passed := [report for report in reports if report.service_passed]:
+        way = (
+            "the pod, which cannot reach its own Service,"
+            if all(r.service_skipped for r in passed)
+            else "the Service"
         )
+        message = f"{counted(wanted.replicas, 'pod')} ready; a query through {way} reached the database."
         return Verdict(True, Reason.READY, message)
     if problems := [report.service_problem for report in reports if report.service_problem]:
         return failed(problems)
