@@ -19,6 +19,10 @@ NAMES = (
     "changes",
     "drain",
     "clients",
+    "features",
+    "regression",
+    "rollout",
+    "reporting",
     "fleet",
     "soak",
 )

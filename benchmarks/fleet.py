@@ -2,17 +2,15 @@
 
 import asyncio
 import json
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import aiohttp
-import urllib3
 import uvloop
 
 from benchmarks.figures import Figure
-from benchmarks.tools import Json, timed
+from benchmarks.tools import Json, operator_metric, timed
 from poolwarden.api.kinds import CHILDREN
 from tests.harness import kube, operator
 from tests.harness.namespace import Namespace
@@ -97,14 +95,6 @@ def _sample() -> tuple[list[Json], Json]:
         return children, pooler["status"]
 
 
-def _metrics() -> str:
-    return urllib3.request("GET", f"http://{operator.leader()['status']['podIP']}:8080/metrics").data.decode()
-
-
-def _metric(name: str) -> float:
-    return float(re.findall(rf"^poolwarden_operator_{name} (\S+)", _metrics(), re.MULTILINE)[0])
-
-
 def _edit(ns: Namespace, name: str, pods: int) -> float:
     def applied() -> None:
         ns.patch("ConnectionPooler", name, {"spec": {"scaling": {"minReplicas": pods}}})
@@ -115,20 +105,23 @@ def _edit(ns: Namespace, name: str, pods: int) -> float:
 
 def _at_rest(ns: Namespace, count: int) -> Iterator[Figure]:
     def is_idle() -> bool:
-        passes = _metric("reconcile_seconds_count")
+        passes = operator_metric("reconcile_seconds_count")
         time.sleep(3)
-        return _metric("reconcile_seconds_count") == passes
+        return operator_metric("reconcile_seconds_count") == passes
 
     wait_for(is_idle, 600)
-    writes = _metric("writes_total")
+    writes = operator_metric("writes_total")
     time.sleep(IDLE_SECONDS)
     yield Figure(
-        f"{count:,} poolers: writes in {IDLE_SECONDS} s of rest", [_metric("writes_total") - writes], "", 0
+        f"{count:,} poolers: writes in {IDLE_SECONDS} s of rest",
+        [operator_metric("writes_total") - writes],
+        "",
+        0,
     )
     yield Figure(f"{count:,} poolers: one edit", [_edit(ns, f"p{n}", 3) for n in range(5)], "s", 1)
     # A new leader reads and applies everything, which is more than a routine resync does.
     kube.delete("Pod", operator.leader()["metadata"]["name"], operator.NAMESPACE)
-    wait_for(lambda: _metric("queue_depth") > count / 2, 60)
+    wait_for(lambda: operator_metric("queue_depth") > count / 2, 60)
     yield Figure(
         f"{count:,} poolers: one edit during a resync",
         [_edit(ns, f"p{n}", 4) for n in range(995, 1000)],
@@ -144,10 +137,10 @@ def run() -> Iterator[Figure]:
             bare = timed(lambda count=count, ns=ns: _send(ns, count, children, status))
         with _namespace() as ns:
             leader = wait_for(operator.leader)
-            wait_for(lambda: _metric("leader"))
+            wait_for(lambda: operator_metric("leader"))
             began, cpu = time.monotonic(), cpu_seconds(leader)
             _send(ns, count)
-            wait_for(lambda count=count: _metric("poolers") >= count, 600, interval=0.5)
+            wait_for(lambda count=count: operator_metric("poolers") >= count, 600, interval=0.5)
             seconds = time.monotonic() - began
             yield Figure(
                 f"{count:,} poolers: all objects written", [seconds], "s", 0.67, "bare script", [bare]

@@ -2,19 +2,16 @@
 
 import asyncio
 import itertools
-import re
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 
-import urllib3
 import uvloop
 
 from benchmarks.baselines import stage
 from benchmarks.figures import ROUNDS, Figure
-from benchmarks.tools import SECONDS, log_in
+from benchmarks.tools import SECONDS, log_in, operator_metric
 from poolwarden.engine.server.connection import Connection
-from tests.harness import operator
 from tests.harness.crowd import GREEDY, TWO_PODS
 from tests.harness.flood import Census
 from tests.harness.namespace import Namespace
@@ -74,20 +71,13 @@ async def _rate(crowd: Crowd, quiet: Crowd = ()) -> tuple[float, float]:
         return rate, time.monotonic() - began
 
 
-def _writes() -> float:
-    metrics = urllib3.request(
-        "GET", f"http://{operator.leader()['status']['podIP']}:8080/metrics"
-    ).data.decode()
-    return float(re.findall(r"^poolwarden_operator_writes_total (\S+)", metrics, re.MULTILINE)[0])
-
-
 async def _measure(orders: Pooler, billing: Pooler, alone: Pooler) -> list[Figure]:
     first, second, other = await _crowd(orders), await _crowd(orders, 1), await _crowd(billing)
     pods = list(zip((first, second, other), orders.addresses() + billing.addresses(), strict=True))
-    writes, began = _writes(), time.monotonic()
+    writes, began = operator_metric("writes_total"), time.monotonic()
     between_pods = await _moves(orders.postgres, pods[:2])
     between_poolers = await _moves(orders.postgres, pods[1:])
-    per_minute = 60 * (_writes() - writes) / (time.monotonic() - began)
+    per_minute = 60 * (operator_metric("writes_total") - writes) / (time.monotonic() - began)
     whole = await _crowd(alone)
     rounds = [(*await _rate(other, first[:1]), (await _rate(whole))[0]) for _ in range(ROUNDS)]
     shared, waits, unshared = zip(*rounds, strict=True)

@@ -7,16 +7,20 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import urllib3
+
 from poolwarden.contract.bundle import Endpoint
 from poolwarden.contract.message import Server
 from poolwarden.contract.names import DIRECT_PORT
 from poolwarden.engine.keys import KeyCache
 from poolwarden.engine.server.connection import Connection, Credential
 from poolwarden.engine.server.dial import dial
+from tests.harness import operator
 from tests.harness.postgres import Role
 
 Json = dict[str, Any]
 SECONDS = 5
+_KEYS = KeyCache()
 
 
 def pgbench(
@@ -50,14 +54,21 @@ def timed(action: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
+def operator_metric(name: str) -> float:
+    """Of the leader."""
+    address = Server(operator.leader()["status"]["podIP"], 8080)
+    metrics = urllib3.request("GET", f"http://{address}/metrics").data.decode()
+    return float(re.findall(rf"^poolwarden_operator_{name} (\S+)", metrics, re.MULTILINE)[0])
+
+
 async def log_in(address: str, pairs: Sequence[tuple[Role, str]]) -> list[Connection]:
     """A TLS connection for each role and database. No driver logs in so many so quickly."""
-    at_once, keys = asyncio.Semaphore(50), KeyCache()
+    at_once = asyncio.Semaphore(50)
 
     async def one(role: Role, database: str) -> Connection:
         async with at_once:
             connection = await dial(Endpoint(Server(address, DIRECT_PORT), "require", None), [address])
-            await connection.log_in(role.name, database, (), Credential(role.password.encode()), keys)
+            await connection.log_in(role.name, database, (), Credential(role.password.encode()), _KEYS)
             return connection
 
     return await asyncio.gather(*(one(*pair) for pair in pairs))

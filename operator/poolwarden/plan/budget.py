@@ -72,16 +72,30 @@ def is_worth_moving(claim: Claim, target: int) -> bool:
     return missing > target // (10 if claim.wanted > claim.share else 4)
 
 
+def _make_room(claims: Sequence[Claim], targets: Sequence[int], least: int) -> tuple[list[int], list[int]]:
+    """Returns the shares once some have shrunk, and the pods that may grow.
+
+    As few pods as possible change, or each step of a rollout would cost a write to every pod.
+    """
+    pods = range(len(claims))
+    shares = [claim.share if targets[i] else 0 for i, claim in enumerate(claims)]
+    takers = [i for i in pods if is_worth_moving(claims[i], targets[i]) or shares[i] < min(least, targets[i])]
+    lacking = sum(targets[i] - shares[i] for i in takers) + sum(shares) - sum(targets)
+    for i in sorted(pods, key=lambda i: targets[i] - shares[i]):
+        if lacking > 0 and shares[i] > targets[i]:
+            lacking, shares[i] = lacking - (shares[i] - targets[i]), targets[i]
+    # What nobody has goes to those who want more, or who lack a tenth of their part.
+    return shares, takers or [i for i in pods if claims[i].wanted > shares[i] or shares[i] < 0.9 * targets[i]]
+
+
 def divide(quota: Quota, claims: Sequence[Claim], *, room: int | None = None) -> list[int]:
     """The next share of each pod. A share grows only into what no other pod may be using, and into `room`."""
     targets = _targets(quota, claims)
-    shares = [claim.share for claim in claims]
-    if sum(shares) > sum(targets) or any(map(is_worth_moving, claims, targets)):
-        shares = list(map(min, shares, targets))
+    shares, takers = _make_room(claims, targets, quota.least)
     free = quota.total - sum(claim.committed for claim in claims)
     free = free if room is None else min(free, room)
     unshared = sum(targets) - sum(shares)
-    for i in sorted(range(len(claims)), key=shares.__getitem__):
+    for i in sorted(takers, key=shares.__getitem__):
         claim = claims[i]
         within_reach = claim.committed + max(0, free - quota.reserve)
         if claim.committed + max(0, free) >= quota.least:
