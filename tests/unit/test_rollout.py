@@ -68,6 +68,6 @@ def test_a_rollout_costs_a_few_writes_for_each_pod_however_many_there_are(replic
         rollout.add()
     rollout.writes = 0
     rollout.roll(random.Random(replicas))
-    assert rollout.writes <= 16 * replicas
+    assert rollout.writes <= 8 * replicas
     shares = [pod.grant.shares[PRIMARY] for pod in rollout.pods.values()]
     assert min(shares) >= 0.7 * each * 0.95 - 1

@@ -81,11 +81,16 @@ def _make_room(claims: Sequence[Claim], targets: Sequence[int], least: int) -> t
     shares = [claim.share if targets[i] else 0 for i, claim in enumerate(claims)]
     takers = [i for i in pods if is_worth_moving(claims[i], targets[i]) or shares[i] < min(least, targets[i])]
     lacking = sum(targets[i] - shares[i] for i in takers) + sum(shares) - sum(targets)
+    # A pod that does not want its whole part may give some of that too, so that fewer pods must give.
+    floors = [
+        min(target, max(least, claims[i].wanted, target - target // 6)) for i, target in enumerate(targets)
+    ]
     for i in sorted(pods, key=lambda i: targets[i] - shares[i]):
-        if lacking > 0 and shares[i] > targets[i]:
-            lacking, shares[i] = lacking - (shares[i] - targets[i]), targets[i]
-    # What nobody has goes to those who want more, or who lack a tenth of their part.
-    return shares, takers or [i for i in pods if claims[i].wanted > shares[i] or shares[i] < 0.9 * targets[i]]
+        if lacking > 0 and shares[i] > floors[i] and i not in takers:
+            left = max(floors[i], min(targets[i], shares[i] - lacking))
+            lacking, shares[i] = lacking - (shares[i] - left), left
+    # What nobody has goes to those who want more, or who lack a fifth of their part.
+    return shares, takers or [i for i in pods if claims[i].wanted > shares[i] or shares[i] < 0.8 * targets[i]]
 
 
 def divide(quota: Quota, claims: Sequence[Claim], *, room: int | None = None) -> list[int]:
