@@ -19,10 +19,29 @@ cgroup_folders() {
   done </proc/self/cgroup
 }
 
+# Only the machine's true root, which has no cgroup.type, may both hold processes and hand on controllers. A container's
+# processes therefore move one level down, where the container's limits still hold.
+hand_on_controllers() {
+  local root=/sys/fs/cgroup pids pid
+  if [ -e $root/cgroup.type ]; then
+    mkdir -p $root/init
+    mapfile -t pids <$root/cgroup.procs
+    # A process may have ended since it was listed.
+    for pid in "${pids[@]}"; do echo "$pid" 2>/dev/null >$root/init/cgroup.procs || true; done
+  fi
+  echo +cpu +cpuset +memory +pids >$root/cgroup.subtree_control
+}
+
+prepare_cgroups() {
+  is_cgroup_v2 || return 0
+  [ -w /sys/fs/cgroup/cgroup.subtree_control ] || fail "/sys/fs/cgroup is read-only: a container must be privileged"
+  # A process may be born in the root while the others move.
+  retry 5 hand_on_controllers
+}
+
 enter_new_cgroup() {
   local folder file
   cgroup_folders "$1" >"$STATE/$1.cgroups"
-  if is_cgroup_v2; then echo +cpu +cpuset +memory +pids >/sys/fs/cgroup/cgroup.subtree_control; fi
   while read -r folder; do
     mkdir -p "$folder"
     if [[ $folder = /sys/fs/cgroup/cpuset/* ]]; then
