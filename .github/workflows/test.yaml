@@ -16,11 +16,13 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {kubernetes: "1.34", postgresql: "18"}
-          - {kubernetes: "1.30", postgresql: "14"}
+          - {kubernetes: "1.34", postgresql: "18", family: ipv4}
+          - {kubernetes: "1.34", postgresql: "18", family: ipv6}
+          - {kubernetes: "1.30", postgresql: "14", family: ipv4}
     env:
       K8S_VERSION: ${{ matrix.kubernetes }}
       PG_VERSION: ${{ matrix.postgresql }}
+      LAB_IP_FAMILY: ${{ matrix.family }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -28,4 +30,4 @@ jobs:
           # The upgrade test builds the last release.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo --preserve-env=K8S_VERSION,PG_VERSION env "PATH=$PATH" make test
+      - run: sudo --preserve-env=K8S_VERSION,PG_VERSION,LAB_IP_FAMILY env "PATH=$PATH" make test

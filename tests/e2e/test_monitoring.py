@@ -15,6 +15,7 @@ import yaml
 from poolwarden.contract.names import PAUSE_ANNOTATION, PROXY_PORT
 from tests.harness import connector, kube, prometheus
 from tests.harness.chart import of_kind, render
+from tests.harness.network import endpoint
 from tests.harness.prometheus import Scrape
 from tests.harness.wait import wait_for
 
@@ -100,7 +101,7 @@ def test_query_time_is_counted_in_seconds_under_both_of_the_exporters_names(orde
 
 
 def test_the_pod_shows_its_budget_revision_and_certificate(orders):
-    server = f"{orders.postgres.host}:{orders.postgres.port}"
+    server = endpoint(orders.postgres.host, orders.postgres.port)
     seen = scrape(orders)
     share, held, used = (
         seen.value(f"poolwarden_budget_{part}_connections", server=server)

@@ -51,9 +51,9 @@ def test_diagnosis_shows_the_real_address_of_a_client_on_3307(orders):
         connection.execute("BEGIN")
         command = "exec", "-n", orders.ns.name, pod["metadata"]["name"], "--", "python", "-c", SNAPSHOT
         links = json.loads(kube.kubectl(*command))["links"]
-    assert [link["address"].rpartition(":")[0] for link in links if link["user"] == orders.role.name] == [
-        own_address
-    ]
+    assert [
+        link["address"].rpartition(":")[0].strip("[]") for link in links if link["user"] == orders.role.name
+    ] == [own_address]
 
 
 def test_clients_on_3307_count_toward_the_limit_of_6432(orders):

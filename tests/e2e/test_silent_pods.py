@@ -10,7 +10,7 @@ from poolwarden.contract.names import REPORT_PORT, SIGNATURE_HEADER
 from tests.harness import processes
 from tests.harness.command import on
 from tests.harness.crowd import NEARLY_ALL, TWO_PODS, address, flood, never_refusing, wait_until_it_has
-from tests.harness.network import dropping
+from tests.harness.network import IPV6, dropping, endpoint
 from tests.harness.wait import wait_for
 
 
@@ -70,6 +70,7 @@ def test_a_pod_that_hangs_is_out_of_the_service_within_15_s_and_its_share_in_use
 
 
 @pytest.mark.crowd
+@pytest.mark.skipif(IPV6, reason="its packet filter names IPv4 subnets")
 def test_a_pod_that_the_operator_cannot_reach_gets_an_even_share_or_stays_out_of_the_service(
     pooler, own_postgres
 ):
@@ -114,7 +115,7 @@ def test_a_stopping_pod_still_follows_orders_and_only_the_operator_can_give_them
     p = pooler()
     (pod,) = p.pods()
     forged = '{"serial": 999, "revision": "", "primary": {"host": "elsewhere", "port": 1}, "shares": {}}'
-    url = f"http://{address(pod)}:{REPORT_PORT}/grant"
+    url = f"http://{endpoint(address(pod), REPORT_PORT)}/grant"
     for headers in ({}, {SIGNATURE_HEADER: "0" * 64}):
         assert urllib3.request("PUT", url, body=forged, headers=headers).status == 403
     with p.connect(autocommit=False) as held:

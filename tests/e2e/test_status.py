@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import kube, tls
+from tests.harness.network import endpoint
 from tests.harness.wait import fails, wait_for
 
 
@@ -47,7 +48,7 @@ def test_the_old_server_keeps_its_tls_when_one_edit_changes_host_and_mode(pooler
     p.patch({"database": {"port": 1, "tls": {"mode": "disable"}}})
     p.wait_condition("DatabaseReachable", False, "TCPFailed")
     message = p.wait_condition("ConfigApplied", False, "SwitchingOver")["message"]
-    assert f"stays on {p.postgres.host}:{p.postgres.port}, with tls.mode verify-full" in message
+    assert f"stays on {endpoint(p.postgres.host, p.postgres.port)}, with tls.mode verify-full" in message
 
     p.patch({"scaling": {"minReplicas": 2}})
     wait_for(lambda: p.status()["readyReplicas"] == 2, 60)

@@ -8,6 +8,7 @@ import pytest
 from poolwarden.contract.names import REPORT_PORT
 from poolwarden.protocol import errors, startup
 from tests.harness.command import on
+from tests.harness.network import endpoint
 from tests.harness.raw import Raw
 
 
@@ -29,6 +30,6 @@ def test_a_pause_ends_and_no_pool_is_shown_after_2600_logins_to_made_up_database
     on(p, "pause")
     on(p, "resume")
     assert p.wait_ready().sql("SELECT 1") == [(1,)]
-    with urllib.request.urlopen(f"http://{address}:{REPORT_PORT}/metrics") as metrics:
+    with urllib.request.urlopen(f"http://{endpoint(address, REPORT_PORT)}/metrics") as metrics:
         assert b"made_up" not in metrics.read()
     assert "made_up" not in on(p, "top", "-o", "json").stdout

@@ -4,6 +4,7 @@ from urllib.parse import quote, urlencode
 
 import psycopg
 
+from tests.harness.network import endpoint
 from tests.harness.postgres import Role
 
 
@@ -30,7 +31,7 @@ class Entrance:
         login = f"{quote(name, safe='')}:{quote(known if password is None else password, safe='')}"
         path = quote(dbname or self.dbname, safe="")
         query = urlencode(params, quote_via=quote)
-        return f"postgresql://{login}@{host or self.host}:{port or self.port}/{path}?{query}"
+        return f"postgresql://{login}@{endpoint(host or self.host, port or self.port)}/{path}?{query}"
 
     def connect(self, *args, autocommit=True, **params):
         """A psycopg connection. Takes what `dsn` takes."""

@@ -3,9 +3,9 @@
 import base64
 import os
 import secrets
-import socket
 
 from tests.harness import kube
+from tests.harness.network import IPV6, resolve
 from tests.harness.wait import wait_for
 
 
@@ -73,7 +73,7 @@ class Namespace:
                 "apiVersion": "discovery.k8s.io/v1",
                 "kind": "EndpointSlice",
                 "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
-                "addressType": "IPv4",
+                "addressType": "IPv6" if IPV6 else "IPv4",
                 "ports": [{"name": "", "port": port}],
                 "endpoints": [{"addresses": [each], "conditions": {"ready": True}} for each in addresses],
             }
@@ -83,7 +83,7 @@ class Namespace:
         """Makes `dns_name(name)` resolve to the addresses, in pods and here, and returns that name."""
         self.point_service(name, 5432, addresses, clusterIP="None")
         host = self.dns_name(name)
-        wait_for(lambda: set(socket.gethostbyname_ex(host)[2]) == set(addresses), what=f"{host} to resolve")
+        wait_for(lambda: resolve(host) == set(addresses), what=f"{host} to resolve")
         return host
 
     def close(self):

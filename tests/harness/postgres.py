@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import psycopg
 from psycopg.sql import SQL, Identifier, Literal
 
-from tests.harness.network import dropping
+from tests.harness.network import IP, dropping, endpoint, neighbour
 from tests.harness.wait import wait_for
 
 # A scratch server ends when the thread that started it does. This thread lasts as long as the process.
@@ -44,7 +44,7 @@ class Postgres:
         )
 
     def url(self):
-        return "postgresql://{}:{}@{}:{}/postgres".format(*self.admin, self.host, self.port)
+        return "postgresql://{}:{}@{}/postgres".format(*self.admin, endpoint(self.host, self.port))
 
     def sql(self, query, params=None, *, dbname="postgres"):
         """Runs as the superuser, and returns the rows if there are any."""
@@ -83,7 +83,7 @@ class ScratchPostgres(Postgres):
 
     def __init__(self, *, host=None, port=None, tls=True, names=(), primary=None, **settings):
         super().__init__()
-        self.host = host or f"{self.host.rpartition('.')[0]}.{2 + secrets.randbelow(250)}"
+        self.host = host or neighbour(self.host, 2 + secrets.randbelow(250))
         # Below the ephemeral range, so that no client takes the port while the server is stopped.
         self.port = port or 20000 + secrets.randbelow(10000)
         self.folder = self.ca.with_name(f"scratch-{secrets.token_hex(4)}")
@@ -144,8 +144,7 @@ class ScratchPostgres(Postgres):
     def standby(self, **options):
         """Starts a streaming standby on the same port of another address, so that DNS can fail over to it."""
         taken = {server.host for server in [self, *self._standbys]}
-        block = self.host.rpartition(".")[0]
-        host = secrets.choice([each for n in range(2, 252) if (each := f"{block}.{n}") not in taken])
+        host = secrets.choice([each for n in range(2, 252) if (each := neighbour(self.host, n)) not in taken])
         standby = ScratchPostgres(
             primary=self, **{"host": host, "port": self.port, **self._inherited, **options}
         )
@@ -158,8 +157,8 @@ class ScratchPostgres(Postgres):
     def black_hole(self):
         """Drops every packet to and from the server, as when its machine vanishes."""
         return dropping(
-            arriving=[f"ip daddr {self.host} tcp dport {self.port}"],
-            leaving=[f"ip saddr {self.host} tcp sport {self.port}"],
+            arriving=[f"{IP} daddr {self.host} tcp dport {self.port}"],
+            leaving=[f"{IP} saddr {self.host} tcp sport {self.port}"],
         )
 
     def close(self):

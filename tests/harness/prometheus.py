@@ -11,10 +11,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from poolwarden.contract.names import REPORT_PORT
 from tests.harness import kube
+from tests.harness.network import endpoint
 
 
 def exposition(pod):
-    response = urllib3.request("GET", f"http://{pod['status']['podIP']}:{REPORT_PORT}/metrics", timeout=10)
+    url = f"http://{endpoint(pod['status']['podIP'], REPORT_PORT)}/metrics"
+    response = urllib3.request("GET", url, timeout=10)
     assert response.status == 200
     return response.data.decode()
 
@@ -49,19 +51,19 @@ def _targets(monitor, port_name):
                 for key, value in pod["metadata"]["labels"].items()
             }
             labels |= {"namespace": namespace, "pod": pod["metadata"]["name"]}
-            yield {"targets": [f"{pod['status']['podIP']}:{number}"], "labels": labels}
+            yield {"targets": [endpoint(pod["status"]["podIP"], number)], "labels": labels}
 
 
 def _job(monitor):
-    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    (scraped,) = monitor["spec"]["podMetricsEndpoints"]
     return {
         "job_name": monitor["metadata"]["name"],
-        "scrape_interval": endpoint["interval"],
-        "honor_labels": endpoint.get("honorLabels", False),
-        "static_configs": list(_targets(monitor, endpoint["port"])),
+        "scrape_interval": scraped["interval"],
+        "honor_labels": scraped.get("honorLabels", False),
+        "static_configs": list(_targets(monitor, scraped["port"])),
         "relabel_configs": [
             {re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in rule.items()}
-            for rule in endpoint["relabelings"]
+            for rule in scraped["relabelings"]
         ],
     }
 

@@ -8,7 +8,8 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/poolwarden
 # PostgreSQL runs as nobody, who cannot enter a home folder. One fixed place also lets any checkout find the lab.
 SHARED=/var/cache/poolwarden-lab
 STATE=$SHARED/state
-NODE_ADDRESS=10.99.0.1
+# Emulation needs every deadline to be this many times as long.
+: "${LAB_SLOWDOWN:=1}"
 
 say() { echo "lab: $*" >&2; }
 fail() { say "$@"; exit 1; }
@@ -26,7 +27,7 @@ lock() {
 
 # retry SECONDS COMMAND...
 retry() {
-  local deadline=$((SECONDS + $1))
+  local deadline=$((SECONDS + $1 * LAB_SLOWDOWN))
   shift
   until "$@" >/dev/null 2>&1; do
     [ $SECONDS -lt $deadline ] || { "$@" || fail "gave up on: $* (logs are in $STATE/log)"; return; }

@@ -35,7 +35,7 @@ ssl_cert_file = '$PG/server.crt'
 ssl_key_file = '$PG/server.key'
 END
   cat >>"$STATE/env" <<END
-LAB_ADMIN_URL=postgresql://postgres:$password@$NODE_ADDRESS:5432/postgres
+LAB_ADMIN_URL=postgresql://postgres:$password@$NODE_HOST:5432/postgres
 LAB_DB_HOST=$NODE_ADDRESS
 LAB_DB_PORT=5432
 LAB_DB_CA=$PG/ca.crt

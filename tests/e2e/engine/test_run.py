@@ -15,7 +15,7 @@ apiVersion: poolwarden.dev/v1alpha1
 kind: ConnectionPooler
 metadata: {{name: orders}}
 spec:
-  database: {{host: {server.host}, port: {server.port}, vcpus: 64, tls: {{mode: require}}}}
+  database: {{host: "{server.host}", port: {server.port}, vcpus: 64, tls: {{mode: require}}}}
   users: [{{secret: {{name: app}}}}]
 """
 SECRET = """

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from poolwarden.engine.silence import WITH_CLIENTS
 from tests.harness import raw
-from tests.harness.network import dropping
+from tests.harness.network import IP, dropping
 from tests.harness.raw import Raw, kinds
 from tests.harness.wait import wait_for
 
@@ -43,7 +43,7 @@ def test_a_vanished_clients_lock_is_freed_while_slow_readers_and_working_transac
         loading = threads.submit(blocked.ask, raw.query("COPY loaded (x) FROM STDIN"), *rows, raw.COPY_DONE)
 
         port = vanishing.sock.getsockname()[1]
-        new_connections = f"ip daddr {server.host} tcp dport {server.port} tcp flags syn"
+        new_connections = f"{IP} daddr {server.host} tcp dport {server.port} tcp flags syn"
         vanishing.send(raw.query("SELECT 'a reply that nobody acknowledges', pg_sleep(2)"))
         began = time.monotonic()
         with dropping(

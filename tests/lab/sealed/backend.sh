@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # A Kubernetes node in its own namespaces, with no route out. It needs no Docker and no image registry.
+. "$LAB/network.sh"
 . "$LAB/sealed/cgroup.sh"
 . "$LAB/sealed/images.sh"
 DNS_ADDRESS=$NODE_ADDRESS
@@ -20,12 +21,12 @@ in_worker() { nsenter --target "$(pid_of worker)" --mount --net --pid "$@"; }
 boot() {
   # A copy, so that the node outlives this checkout.
   install -d -m 700 "$STATE/$1"
-  cp "$LAB"/sealed/* "$STATE/$1"
+  cp "$LAB"/sealed/* "$LAB/network.sh" "$STATE/$1"
   (
     cd "$STATE/$1" || exit
     enter_new_cgroup "$1"
     # setsid forks and exits, so the node is the only process left in its cgroup.
-    exec env -i PATH="$PATH" STATE="$STATE" NODE_ADDRESS="$NODE_ADDRESS" \
+    exec env -i PATH="$PATH" STATE="$STATE" LAB_IP_FAMILY="$LAB_IP_FAMILY" \
       unshare --net --mount --pid --uts --ipc --cgroup setsid --fork ./init "$1"
   ) </dev/null >"$STATE/log/$1.log" 2>&1 9>&-
 }
@@ -58,8 +59,8 @@ start_worker() {
   retry 10 pid_of worker
   in_node ip link delete worker0 2>/dev/null || true
   "$LAB/run" ip link add worker0 up type veth peer name eth0 netns "$(pid_of worker)"
-  in_node ip address add 10.98.0.1/30 dev worker0
-  in_node ip route add 10.244.4.0/22 via 10.98.0.2
+  in_node ip address add "$WORKER_GATEWAY/$LINK_BITS" dev worker0
+  in_node ip route add "$WORKER_PODS" via "$WORKER_ADDRESS"
   retry 30 in_worker ctr version
   for image in localhost/poolwarden/sandbox:lab "$@"; do
     images export - "$image" | in_worker ctr --namespace k8s.io images import - >/dev/null

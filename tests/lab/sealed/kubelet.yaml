@@ -17,5 +17,5 @@ localStorageCapacityIsolation: false
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 resolvConf: ""
-clusterDNS: [10.99.0.1]
+clusterDNS: ["NODE_ADDRESS"]
 clusterDomain: cluster.local
