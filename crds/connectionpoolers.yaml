@@ -89,11 +89,17 @@ spec:
                       and resume.'
                   hosts:
                     items:
+                      anyOf:
+                      - enum:
+                        - one host name or address, with no port
+                      - not:
+                          not:
+                            pattern: ^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
                       maxLength: 253
+                      not:
+                        enum:
+                        - one host name or address, with no port
                       type: string
-                      x-kubernetes-validations:
-                      - message: must be one host name or address, with no port
-                        rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
                     maxItems: 16
                     minItems: 1
                     type: array
@@ -594,11 +600,17 @@ spec:
                       description: Another server, such as a replica. It has a budget of its own. Defaults to spec.database.host.
                     hosts:
                       items:
+                        anyOf:
+                        - enum:
+                          - one host name or address, with no port
+                        - not:
+                            not:
+                              pattern: ^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
                         maxLength: 253
+                        not:
+                          enum:
+                          - one host name or address, with no port
                         type: string
-                        x-kubernetes-validations:
-                        - message: must be one host name or address, with no port
-                          rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
                       maxItems: 16
                       minItems: 1
                       type: array

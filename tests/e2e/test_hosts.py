@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.harness.load import Load
+from tests.harness.network import endpoint
 from tests.harness.wait import fails, wait_for
 
 WHERE = "SELECT host(inet_server_addr())"
@@ -57,7 +58,7 @@ def test_reads_spread_survive_a_lost_standby_and_writes_follow_a_promotion(three
     with Load(p, short=1, pinged=2) as load:
         primary.stop()
         two.promote()
-        wait_for(lambda: p.status()["server"] == f"{two.host}:{two.port}")
+        wait_for(lambda: p.status()["server"] == endpoint(two.host, two.port))
         p.wait_ready()
         load.advance()
     assert load.acknowledged <= load.rows(two).keys()
@@ -65,7 +66,11 @@ def test_reads_spread_survive_a_lost_standby_and_writes_follow_a_promotion(three
     assert (p.incarnations(), p.get()["metadata"]["generation"]) == (born, generation)
 
     primary.start()
-    wait_for(lambda: f"The pods stay on {two.host}" in p.condition("DatabaseReachable")["message"])
+    wait_for(
+        lambda: (
+            f"The pods stay on {endpoint(two.host, two.port)}" in p.condition("DatabaseReachable")["message"]
+        )
+    )
     assert p.sql(WHERE) == [(two.host,)]
 
 

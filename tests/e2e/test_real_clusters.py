@@ -11,6 +11,7 @@ from tests.harness import kube, operator, processes
 from tests.harness.command import why
 from tests.harness.flood import Flood
 from tests.harness.load import Load
+from tests.harness.network import IP
 from tests.harness.wait import fails, wait_for
 from tests.harness.webhook import webhook
 
@@ -143,9 +144,9 @@ def test_a_quota_a_limit_range_a_mesh_and_one_volume_mounted_twice(pooler, ns):
 
 def drop_on_the_way(pod, address):
     """Inside the pod's own network namespace, which goes with it."""
-    pid, family = processes.pids(pod, "pooler")["python"], "ip6" if ":" in address else "ip"
-    chain = f"chain out {{ type filter hook output priority 0; {family} daddr {address} drop; }}"
-    rules = f"table inet policy {{ {chain}; }}"
+    pid = processes.pids(pod, "pooler")["python"]
+    chain = f"chain out {{ type filter hook output priority 0; {IP} daddr {address} drop; }}"
+    rules = f"table inet policy {{ {chain}\n}}"
     subprocess.run(
         ["nsenter", f"--target={pid}", "--net", "nft", "-f", "-"], input=rules, text=True, check=True
     )

@@ -62,7 +62,12 @@ async def main():
 asyncio.run(main())
 """
     shared.ns.pod("web-1", image=os.environ["LAB_POOLER_IMAGE"], command=["python", "-c", script])
-    wait_for(lambda: [row["pod"] for row in clients(shared, "-d", "template1")] == ["web-1"], interval=0.5)
+
+    def is_named():
+        assert [row["pod"] for row in clients(shared, "-d", "template1")] == ["web-1"]
+        return True
+
+    wait_for(is_named, interval=0.5)
     shared.ns.delete("Pod", "web-1", grace=0)
 
 

@@ -29,7 +29,10 @@ _DURATION = r"^(?:([0-9]{1,7})|(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7
 _SHORT_DURATION = r"^([0-9]{1,6}|([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?)$"
 _A_TIME = "whole seconds, or a time such as 90s, 10m or 1h30m"
 # A name, an IPv4 address, or an IPv6 address. One colon would be host:port.
-_HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*"
+_HOST = (
+    r"[A-Za-z0-9_][A-Za-z0-9_.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*",
+    "one host name or address, with no port",
+)
 _SQL_NAME = r"[^\x00-\x1f\x7f]+", "a name with no control character"
 
 
@@ -156,8 +159,10 @@ Flag = Annotated[bool, Field(strict=True)]
 Port = Annotated[int, Field(strict=True, ge=1, le=65535)]
 Count = Annotated[int, Field(strict=True, ge=0, le=1_000_000)]
 Positive = Annotated[int, Field(strict=True, ge=1, le=1_000_000)]
-Host = Annotated[str, form(_HOST, "one host name or address, with no port", longest=253)]
-Hosts = Annotated[list[Host], Field(min_length=1, max_length=16)]
+Host = Annotated[str, form(*_HOST, longest=253)]
+Hosts = Annotated[
+    list[Annotated[str, form(*_HOST, longest=253, with_cel=False)]], Field(min_length=1, max_length=16)
+]
 ObjectName = Annotated[
     str,
     form(

@@ -186,7 +186,7 @@ class Pools:
             options.max_prepared_statements,
             options.session_isolation,
         )
-        pool.max_size = entry.rules.max_size
+        pool.max_size, entry.common.is_timed = entry.rules.max_size, entry.rules.query_timeout > 0
         pool.lifetime = 0 if key.is_probe else options.server_lifetime
 
     def outdated(self) -> list[UserPool]:

@@ -9,6 +9,7 @@ import pytest
 from poolwarden.protocol.errors import Refused
 from tests.harness import raw
 from tests.harness.flood import Census, Flood
+from tests.harness.network import endpoint
 from tests.harness.raw import Raw
 from tests.harness.wait import fails, wait_for
 
@@ -123,7 +124,10 @@ def test_an_idle_transaction_is_rolled_back_and_an_idle_client_is_left_alone(loc
 
 
 def test_a_client_reaches_only_what_both_lists_allow_and_a_change_lets_its_transaction_end(local, other):
-    p = local({"databases": [{"name": "alias", "database": "postgres"}]}, secrets={"other": other})
+    p = local(
+        {"databases": [{"name": "alias", "database": "postgres"}], "users": [USER, OTHER]},
+        secrets={"other": other},
+    )
     with p.connect(other, "template1", autocommit=False) as connected:
         connected.execute("SELECT 1")
         users = [USER, OTHER | {"allowedDatabases": ["alias", "template1"]}]
@@ -146,7 +150,7 @@ def test_logins_and_disconnections_are_logged_once_asked_for_and_names_stay_text
     p.sql("SELECT 1")
     p.change({"log": {"connections": True}, "pooling": {"clientConnectionIdleTimeout": 1}})
     with Raw.to(p, application_name='web" user="root') as client:
-        address = "{}:{}".format(*client.sock.getsockname())
+        address = endpoint(*client.sock.getsockname()[:2])
         client.until_closed()
     who = f'user="{p.role.name}" database="{p.dbname}" address="{address}"'
     wait_for(lambda: f"disconnection {who}" in p.log())
@@ -167,5 +171,5 @@ def test_the_server_can_see_each_clients_address(local, given, shown):
         for client in (first, second, first):
             name = client.value(seen)
             assert name.startswith(shown)
-            assert name.endswith(" - {}:{}".format(*client.sock.getsockname()))
+            assert name.endswith(f" - {endpoint(*client.sock.getsockname()[:2])}")
             assert client.reported["application_name"] == name

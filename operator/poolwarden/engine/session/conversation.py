@@ -86,6 +86,8 @@ class Common:
         self.most_copies = 0
         self.is_isolated = True
         self.may_unlock = True
+        # Whether the end of each statement must be seen as it happens.
+        self.is_timed = False
 
 
 class BackendState:

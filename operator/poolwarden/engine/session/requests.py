@@ -198,6 +198,9 @@ def _prepare_the_way(conversation: Conversation, backend: BackendState, size: in
         if conversation.block():
             return False
         handover.catch_up(conversation)
+    if conversation.common.is_timed and backend.pending and backend.pending[-1].kind == EXECUTE:
+        # The server would hold the replies of a whole pipeline back until its Sync.
+        conversation.to_server.append(messages.FLUSH_MESSAGE)
     if backend.copies.surplus:
         exposure.close_surplus(conversation, backend)
     return True
