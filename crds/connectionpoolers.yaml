@@ -22,7 +22,7 @@ spec:
       status: {}
       scale:
         specReplicasPath: .spec.scaling.replicas
-        statusReplicasPath: .status.replicas
+        statusReplicasPath: .status.currentReplicas
         labelSelectorPath: .status.selector
     additionalPrinterColumns:
     - name: Ready
@@ -1317,6 +1317,9 @@ spec:
               replicas:
                 type: integer
                 description: The pods that should run.
+              currentReplicas:
+                type: integer
+                description: The pods that exist and are not stopping.
               readyReplicas:
                 type: integer
                 description: The pods that serve.

@@ -98,7 +98,7 @@ def test_an_autoscaler_finds_the_pods_and_the_vcpu_rule_stays_the_floor(pooler, 
     p = pooler(
         {"database": {"vcpus": 8}, "podTemplate": {"spec": {"nodeSelector": {"no-such": "node"}}}}, wait=False
     )
-    p.wait_condition("Sized", True)
+    wait_for(lambda: p.status()["currentReplicas"] == 2)
     scale = kube.request("GET", kube.path_of("ConnectionPooler", "orders", ns.name, "scale"))
     assert (scale["spec"]["replicas"], scale["status"]["replicas"]) == (1, 2)
     wait_for(lambda: len(ns.list("Pod", labels=scale["status"]["selector"])) == 2)

@@ -1,13 +1,18 @@
 """Passwords that are refused, addresses that come and go, and the names in a certificate."""
 
+import asyncio
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from poolwarden.contract.bundle import Endpoint
 from poolwarden.contract.message import Server
 from poolwarden.engine.server import names
 from poolwarden.engine.server.addresses import STALE_AFTER, Addresses
 from poolwarden.engine.server.backoff import Backoff
+from poolwarden.engine.server.dial import Unreachable, dial
+from poolwarden.protocol import errors
 from poolwarden.protocol.errors import BAD_PASSWORD, Refused
 
 REFUSAL = Refused(BAD_PASSWORD, "no")
@@ -87,3 +92,24 @@ def test_the_common_name_counts_only_where_no_other_name_could():
         ["a"],
         ["a", "cn"],
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "is_fatal"), [(b"SFATAL\0C08P01\0\0", True), (b"SFATAL\0VERROR\0\0", False)]
+)
+def test_an_error_with_no_untranslated_severity_can_be_fatal(body, is_fatal):
+    assert errors.is_fatal(body) == is_fatal
+
+
+async def test_an_error_in_place_of_tls_is_no_tls_failure_and_its_text_is_not_shown():
+    async def refuse(reader, writer):
+        await reader.readexactly(8)
+        writer.write(b"Ecould not fork new process for connection\0")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as server:
+        endpoint = Endpoint(Server(*server.sockets[0].getsockname()), "require", None)
+        with pytest.raises(Unreachable) as failure:
+            await dial(endpoint, ["127.0.0.1"])
+    assert failure.value.problem.reason == "ServerUnavailable"
+    assert "new process" not in str(failure.value)

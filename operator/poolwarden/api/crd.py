@@ -33,7 +33,7 @@ _COLUMNS = [
 ]
 _SCALE = {
     "specReplicasPath": ".spec.scaling.replicas",
-    "statusReplicasPath": ".status.replicas",
+    "statusReplicasPath": ".status.currentReplicas",
     "labelSelectorPath": ".status.selector",
 }
 

@@ -94,6 +94,8 @@ class Status(StatusModel):
     """The database's vCPUs, as last known."""
     replicas: int | None = None
     """The pods that should run."""
+    current_replicas: int | None = None
+    """The pods that exist and are not stopping."""
     ready_replicas: int | None = None
     """The pods that serve."""
     revision: str | None = None

@@ -135,6 +135,7 @@ def status_of(seen: Observed, wanted: Wanted | Problem, refusals: Sequence[Probl
         selector=seen.pooler.key.selector,
         vcpus=seen.size.vcpus,
         replicas=wanted.replicas,
+        current_replicas=len(seen.staying),
         ready_replicas=sum(pod.ready for pod in seen.staying),
         revision=wanted.config.bundle.revision,
         budget=BudgetStatus(**dict(primary), others=list(servers.values())) if primary else None,

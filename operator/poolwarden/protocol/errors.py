@@ -45,7 +45,8 @@ def field(body: bytes, code: bytes) -> str:
 
 
 def is_fatal(body: bytes) -> bool:
-    return field(body, b"V") in ("FATAL", "PANIC")
+    # A proxy such as PgBouncer sends only the field that a server may translate.
+    return (field(body, b"V") or field(body, b"S")) in ("FATAL", "PANIC")
 
 
 class Refused(ConnectionError):

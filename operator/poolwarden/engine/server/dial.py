@@ -92,6 +92,10 @@ async def _offers_tls(stream: Stream, server: Server) -> bool:
             "Check that the server runs behind its proxy, mesh or load balancer."
         )
         raise Unreachable(Reason.TCP_FAILED, message, is_silent=isinstance(error, TimeoutError)) from None
+    if answer == b"E":
+        # Its text comes before any proof of who sent it, so the protocol says not to show it.
+        message = f"{server} sends an error before TLS begins, as it does when it cannot fork. Read its log."
+        raise Unreachable(Reason.SERVER_UNAVAILABLE, message)
     if answer not in (b"S", b"N") or stream.has_unread:
         raise Unreachable(
             Reason.TLS_FAILED, f"TLS with {server} failed: it does not answer as PostgreSQL does."
