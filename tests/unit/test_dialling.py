@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+import uvloop
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -101,15 +102,17 @@ def test_an_error_with_no_untranslated_severity_can_be_fatal(body, is_fatal):
     assert errors.is_fatal(body) == is_fatal
 
 
-async def test_an_error_in_place_of_tls_is_no_tls_failure_and_its_text_is_not_shown():
+def test_an_error_in_place_of_tls_is_no_tls_failure_and_its_text_is_not_shown():
     async def refuse(reader, writer):
         await reader.readexactly(8)
         writer.write(b"Ecould not fork new process for connection\0")
         writer.close()
 
-    async with await asyncio.start_server(refuse, "127.0.0.1") as server:
-        endpoint = Endpoint(Server(*server.sockets[0].getsockname()), "require", None)
-        with pytest.raises(Unreachable) as failure:
-            await dial(endpoint, ["127.0.0.1"])
+    async def connect():
+        async with await asyncio.start_server(refuse, "127.0.0.1") as server:
+            await dial(Endpoint(Server(*server.sockets[0].getsockname()), "require", None), ["127.0.0.1"])
+
+    with pytest.raises(Unreachable) as failure:
+        uvloop.run(connect())
     assert failure.value.problem.reason == "ServerUnavailable"
     assert "new process" not in str(failure.value)
