@@ -45,7 +45,7 @@ generate: $(VENV) ## Rewrite the CRD and the API reference from the models
 
 lock: $(VENV) ## Rewrite requirements/ from pyproject.toml
 	$(LOCK) pyproject.toml --group dev -o requirements/dev.txt
-	$(LOCK) pyproject.toml -c requirements/dev.txt -o requirements/operator.txt
+	$(LOCK) pyproject.toml --group operator -c requirements/dev.txt -o requirements/operator.txt
 	$(LOCK) --group pooler -c requirements/dev.txt -o requirements/pooler.txt
 	$(LOCK) --group compiler -c requirements/dev.txt -o requirements/compiler.txt
 

@@ -4,10 +4,9 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from kubernetes.aio import config
 
 from poolwarden.identity.keeper import Keeper
-from poolwarden.kube.client import Cluster
+from poolwarden.kube.kubeconfig import from_kubeconfig
 from poolwarden.pki.certificates import expiry, renew_server
 from poolwarden.plan.keys import SERVER_CA, as_secret_data, secret_data, service_names
 
@@ -16,9 +15,9 @@ SECRET = "trial-identity"
 
 @pytest.fixture
 async def replicas(ns):
-    async with await config.new_client_from_config() as api:
+    async with from_kubeconfig(None, None) as (cluster, _):
         names = {"namespace": ns.name, "release": "trial", "cluster_domain": "cluster.local"}
-        keepers = [Keeper(Cluster(api), **names) for _ in range(3)]
+        keepers = [Keeper(cluster, **names) for _ in range(3)]
         await asyncio.gather(*(keeper.renew() for keeper in keepers))
         yield keepers
 

@@ -19,7 +19,6 @@ import uvloop
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from hypothesis import given
 from hypothesis import strategies as st
-from kubernetes.aio.client import ApiClient, Configuration
 
 from poolwarden.identity import https, rate
 from poolwarden.identity.calls import Calls
@@ -27,7 +26,8 @@ from poolwarden.identity.denial import Denial
 from poolwarden.identity.ephemeral import read_public_key
 from poolwarden.identity.review import stated_expiry
 from poolwarden.identity.routes import MAX_BODY, Routes
-from poolwarden.kube.client import Cluster
+from poolwarden.kube.access import Access, Credential, FixedLogin
+from poolwarden.kube.client import connect
 from poolwarden.pki.certificates import trust_bundle
 from tests.harness.connector import client_key, public_pem
 from tests.harness.tls import new_authority, server_pair
@@ -46,8 +46,9 @@ def jwt(seconds=600):
 async def serve_until(stop, listener, context):
     with socket.socket() as down:
         down.bind(("127.0.0.1", 0))
-        async with ApiClient(Configuration(host=f"http://127.0.0.1:{down.getsockname()[1]}")) as api:
-            routes = Routes(Calls(Cluster(api), "poolwarden", ()))
+        access = Access(f"http://127.0.0.1:{down.getsockname()[1]}", FixedLogin(Credential(TRUST)))
+        async with connect(access) as cluster:
+            routes = Routes(Calls(cluster, "poolwarden", ()))
             task = asyncio.create_task(https.serve(listener, lambda: context, routes.handle))
             await asyncio.to_thread(stop.wait)
             assert task.cancel(), task.exception()

@@ -5,6 +5,7 @@ It uses `on.event` alone: other handlers write annotations or finalizers on the 
 
 import asyncio
 import logging
+import ssl
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -16,6 +17,7 @@ from poolwarden.api.pooler import PoolerKey
 from poolwarden.contract.names import POOLER_LABEL
 from poolwarden.controller.queue import Priority
 from poolwarden.controller.state import State
+from poolwarden.kube import service_account
 from poolwarden.kube.client import ApiError
 
 log = logging.getLogger(__name__)
@@ -85,6 +87,12 @@ async def watch_secrets(state: State, namespace: str | None) -> None:
             await asyncio.sleep(1)
 
 
+class _ServiceAccount(kopf.ConnectionInfo):
+    def as_ssl_context(self) -> ssl.SSLContext:
+        # kopf's own context is Python's default, which refuses the CA of an older EKS cluster.
+        return service_account.login().tls
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.watching.server_timeout = 270
@@ -107,8 +115,8 @@ async def start_kopf(state: State, namespaces: Sequence[str]) -> list[asyncio.Ta
     registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
-    async def login(**context: Any) -> kopf.ConnectionInfo | None:
-        return kopf.login_with_service_account(**context)
+    async def login(**_: Any) -> kopf.ConnectionInfo:
+        return _ServiceAccount(server=service_account.server(), token=service_account.login().token())
 
     for kind in (kinds.POOLER, *_LABELLED):
 

@@ -1,1 +1,1 @@
-"""The Kubernetes API. Only this package imports `kubernetes`."""
+"""The Kubernetes API."""

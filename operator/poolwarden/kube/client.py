@@ -1,23 +1,27 @@
-"""Requests to the API server, with objects as plain dicts.
+"""Requests to the API server, with objects as plain dicts, the shape that kopf gives them too."""
 
-The typed API classes would add 32 MiB and a second shape for every object beside kopf's.
-"""
-
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from ssl import SSLContext
+from typing import TypeVar
 
 import aiohttp
 import msgspec
-from kubernetes.aio import config
-from kubernetes.aio.client import ApiClient, Configuration
+from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
 from poolwarden.api.base import Json
 from poolwarden.api.kinds import Kind
+from poolwarden.kube import proxy, service_account
+from poolwarden.kube.access import Access, Credential, Headers, Unusable
+
+T = TypeVar("T")
 
 MANAGER = "poolwarden"
 _JSON = "application/json"
 _TIMEOUT = 10
 _WATCH_SECONDS = 270
+# An event is one line, and aiohttp refuses a line that outgrows its buffer. etcd stores 1.5 MiB at most.
+_LONGEST_EVENT = 2**21
 
 
 class ApiError(OSError):
@@ -30,17 +34,73 @@ class ApiError(OSError):
         self.retry_after = retry_after
 
 
+class _Status(msgspec.Struct):
+    message: str
+
+
 @contextmanager
 def _answered() -> Iterator[None]:
     try:
         yield
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise ApiError(0, f"the Kubernetes API does not answer: {str(error) or 'timed out'}") from error
+    except ApiError:
+        raise
+    except Unusable as error:
+        raise ApiError(0, str(error)) from None
+    except (ProxyConnectionError, ProxyError, ProxyTimeoutError) as error:
+        raise ApiError(0, f"the proxy gives no way to the Kubernetes API: {error}") from error
+    except aiohttp.ClientResponseError as error:
+        # The error's text may quote what was sent, if the other end has echoed it.
+        raise ApiError(0, "the Kubernetes API's address does not answer in HTTP") from error
+    except (aiohttp.ClientError, OSError, EOFError) as error:
+        raise ApiError(0, f"the Kubernetes API does not answer: {_cause(error)}") from error
+    except msgspec.DecodeError as error:
+        raise ApiError(0, "the Kubernetes API's address answers, but not with a JSON object") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorError):
+        # Its own text has the address of the TLS context in memory.
+        return f"{error.host}:{error.port}: {error.__cause__ or error.os_error}"
+    return str(error) or ("timed out" if isinstance(error, TimeoutError) else "the connection closed")
+
+
+async def _refusal(response: aiohttp.ClientResponse, authorization: str) -> ApiError:
+    body = await response.read()
+    # Flow control and proxies answer in plain text, whatever their Content-Type says.
+    message = body.decode(errors="replace").strip()
+    with suppress(msgspec.DecodeError, UnicodeError):
+        message = msgspec.json.decode(body, type=_Status).message
+    if secret := authorization.partition(" ")[2]:
+        # A gateway may quote the token that it refuses.
+        message = message.replace(secret, "(masked)")
+    pause = response.headers.get("Retry-After", "")
+    return ApiError(
+        response.status,
+        message or f"the Kubernetes API answers {response.status} {response.reason}",
+        retry_after=int(pause) if pause.isdecimal() else 0,
+    )
 
 
 class Cluster:
-    def __init__(self, api: ApiClient) -> None:
-        self.api = api
+    def __init__(self, session: aiohttp.ClientSession, access: Access) -> None:
+        self._session = session
+        self._access = access
+
+    async def _signed(self, attempt: Callable[[Headers, SSLContext], Awaitable[T]]) -> T:
+        """Tries once more if the server refuses a credential that can be replaced."""
+
+        def using(credential: Credential) -> Awaitable[T]:
+            proof = [("Authorization", credential.authorization)] if credential.authorization else []
+            return attempt([*self._access.headers, *proof], credential.tls)
+
+        login = self._access.login
+        credential = login.credential()
+        try:
+            return await using(credential)
+        except ApiError as error:
+            if error.status != 401 or not login.replace(credential):
+                raise
+        return await using(login.credential())
 
     async def _send(
         self,
@@ -52,22 +112,42 @@ class Cluster:
         headers: Json,
         timeout: float,
     ) -> aiohttp.ClientResponse:
-        method, url, signed, _, _ = await self.api.param_serialize(
-            method,
-            path,
-            query_params=list(query.items()),
-            header_params=headers,
-            auth_settings=["BearerToken"],
-        )
-        # The body is plain JSON already; param_serialize would copy it node by node.
-        answer = await self.api.call_api(method, url, signed, body, _request_timeout=timeout)
-        response: aiohttp.ClientResponse = answer.response
-        if not response.ok:
-            is_status = response.content_type == _JSON
-            message = (await response.json())["message"] if is_status else await response.text()
-            pause = response.headers.get("Retry-After", "")
-            raise ApiError(response.status, message, retry_after=int(pause) if pause.isdecimal() else 0)
-        return response
+        async def attempt(signed: Headers, tls: SSLContext) -> aiohttp.ClientResponse:
+            response = await self._session.request(
+                method,
+                self._access.server + path,
+                params=query,
+                json=body,
+                headers=[*headers.items(), *signed],
+                ssl=tls,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=timeout),
+            )
+            if response.status >= 300:
+                raise await _refusal(response, dict(signed).get("Authorization", ""))
+            return response
+
+        return await self._signed(attempt)
+
+    async def websocket(
+        self, path: str, *, query: Mapping[str, str], protocol: str
+    ) -> aiohttp.ClientWebSocketResponse:
+        async def attempt(signed: Headers, tls: SSLContext) -> aiohttp.ClientWebSocketResponse:
+            try:
+                return await self._session.ws_connect(
+                    self._access.server + path,
+                    params=query,
+                    headers=signed,
+                    protocols=[protocol],
+                    ssl=tls,
+                    # The runtime takes a second to confirm a close, and nothing depends on it.
+                    timeout=aiohttp.ClientWSTimeout(ws_close=0.01),
+                )
+            except aiohttp.WSServerHandshakeError as error:
+                raise ApiError(error.status, f"the API server refuses it with {error.status}") from None
+
+        with _answered():
+            return await self._signed(attempt)
 
     async def request(
         self,
@@ -140,7 +220,7 @@ class Cluster:
                 headers={"Accept": accept % "List"},
                 timeout=_TIMEOUT,
             )
-            version = (await listing.json())["metadata"]["resourceVersion"]
+            version = msgspec.json.decode(await listing.read())["metadata"]["resourceVersion"]
             yield None
             while True:
                 query = {"watch": "1", "allowWatchBookmarks": "1", "timeoutSeconds": str(_WATCH_SECONDS)}
@@ -175,10 +255,18 @@ def _path_of(kind: Kind, body: Json) -> str:
 
 
 @asynccontextmanager
-async def in_cluster() -> AsyncIterator[Cluster]:
-    configuration = Configuration()
-    # kopf's watches ignore HTTPS_PROXY; the writes must take the same route.
-    configuration.client_session_kwargs = {"trust_env": False}
-    config.load_incluster_config(client_configuration=configuration)
-    async with ApiClient(configuration) as api:
-        yield Cluster(api)
+async def connect(access: Access) -> AsyncIterator[Cluster]:
+    # Each watch holds a connection, so with a limit enough watches would starve every other request.
+    connector = (
+        proxy.connector(access.proxy, access.proxy_tls) if access.proxy else aiohttp.TCPConnector(limit=0)
+    )
+    async with aiohttp.ClientSession(
+        connector=connector,
+        headers={"User-Agent": MANAGER},
+        read_bufsize=_LONGEST_EVENT,
+    ) as session:
+        yield Cluster(session, access)
+
+
+def in_cluster() -> AbstractAsyncContextManager[Cluster]:
+    return connect(service_account.access())

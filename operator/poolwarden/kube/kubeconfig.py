@@ -1,43 +1,55 @@
 """A connection to the cluster that kubectl would use."""
 
-import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TypeVar
 
-import yaml
-from kubernetes.aio import config
-from kubernetes.aio.client import ApiClient, Configuration
+from poolwarden.kube import service_account
+from poolwarden.kube.access import Access, Unusable
+from poolwarden.kube.client import Cluster, connect
+from poolwarden.kube.kubeconfig_access import access_to
+from poolwarden.kube.kubeconfig_files import Context, Kubeconfig, User
 
-from poolwarden.kube.client import ApiError, Cluster
+T = TypeVar("T")
+
+_SEE = "See `kubectl config get-contexts`"
+
+
+def _find(path: str | None, context_name: str | None) -> tuple[Access, str]:
+    where = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    named = [path] if path else filter(None, where.split(os.pathsep))
+    files = [file for each in named if (file := Path(each).expanduser()).exists()]
+    in_pod = service_account.is_mounted()
+    if not files and (path or not in_pod):
+        raise Unusable(f"there is no kubeconfig at {where}. Set KUBECONFIG or pass --kubeconfig")
+
+    def entry(kind: str, entries: Mapping[str, T], name: str) -> T:
+        if name not in entries:
+            raise Unusable(f"{where} has no {kind} {name}. {_SEE}")
+        return entries[name]
+
+    config = Kubeconfig(files)
+    name = context_name or config.current_context
+    context = entry("context", config.contexts, name) if name else Context()
+    namespace = context.namespace or (service_account.namespace() if in_pod else "default")
+    if not context.cluster:
+        if in_pod:
+            return service_account.access(), namespace
+        lack = f"context {name} names no cluster" if name else f"{where} has no current context"
+        raise Unusable(f"{lack}. {_SEE}")
+    server = entry("cluster", config.clusters, context.cluster)
+    user = entry("user", config.users, context.user) if context.user else User.model_validate({})
+    try:
+        return access_to(server, user), namespace
+    except Unusable as error:
+        raise Unusable(f"context {name}: {error}") from None
 
 
 @asynccontextmanager
 async def from_kubeconfig(path: str | None, context: str | None) -> AsyncIterator[tuple[Cluster, str]]:
-    """Yields the cluster, and the context's namespace."""
-    paths = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    configuration = Configuration()
-    # Python 3.13 refuses CAs that kubectl accepts, such as those of older EKS clusters.
-    configuration.disable_strict_ssl_verification = True
-    _require_a_file(paths)
-    try:
-        loader = await config.load_kube_config(paths, context, configuration, persist_config=False)
-        api = ApiClient(configuration)
-    except (config.ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError):
-        # The library's messages quote the file, credentials included.
-        which = f"context {context}" if context else "current context"
-        raise ApiError(0, f"{paths} has no usable {which}. See `kubectl config get-contexts`") from None
-    # A token from an exec plugin would run out during a long `top`.
-    refreshing = asyncio.create_task(config.refresh_token(loader, configuration))
-    try:
-        async with api:
-            yield Cluster(api), loader.current_context["context"].get("namespace") or "default"
-    finally:
-        refreshing.cancel()
-        await asyncio.gather(refreshing, return_exceptions=True)
-
-
-def _require_a_file(paths: str) -> None:
-    if not any(Path(each).expanduser().exists() for each in paths.split(os.pathsep) if each):
-        raise ApiError(0, f"there is no kubeconfig at {paths}. Set KUBECONFIG or pass --kubeconfig")
+    """Yields the cluster, and the namespace to use where none is given."""
+    access, namespace = _find(path, context)
+    async with connect(access) as cluster:
+        yield cluster, namespace

@@ -1,4 +1,4 @@
-"""Leader election on a Lease. The elector that `kubernetes.aio` bundles goes on leading when the API hangs."""
+"""Leader election on a Lease."""
 
 import asyncio
 import logging

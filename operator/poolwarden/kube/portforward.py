@@ -1,4 +1,4 @@
-"""A TCP connection to a pod's loopback, through the API server. The library has one only for threads."""
+"""A TCP connection to a pod's loopback, through the API server."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -38,32 +38,16 @@ class Tunnel:
 
 @asynccontextmanager
 async def open_tunnel(cluster: Cluster, namespace: str, pod: str, port: int) -> AsyncIterator[Tunnel]:
-    api = cluster.api
-    _, url, headers, _, _ = await api.param_serialize(
-        "GET",
-        f"{POD.path(namespace, pod)}/portforward",
-        query_params=[("ports", port)],
-        auth_settings=["BearerToken"],
-    )
+    path = f"{POD.path(namespace, pod)}/portforward"
     try:
-        async with (
-            aiohttp.ClientSession(trust_env=True) as session,
-            session.ws_connect(
-                url,
-                headers=headers,
-                protocols=["v4.channel.k8s.io"],
-                ssl=api.rest_client.ssl_context,
-                server_hostname=api.configuration.tls_server_name,
-                proxy=api.configuration.proxy,
-                # The runtime takes a second to confirm a close, and nothing depends on it.
-                timeout=aiohttp.ClientWSTimeout(ws_close=0.01),
-            ) as socket,
-        ):
-            yield Tunnel(socket)
-    except aiohttp.WSServerHandshakeError as error:
+        socket = await cluster.websocket(path, query={"ports": str(port)}, protocol="v4.channel.k8s.io")
+    except ApiError as error:
         if error.status == 403:
             cure = f"Ask for get and create on pods/portforward in {namespace}"
             raise ApiError(403, f"you may not port-forward to pod {pod}. {cure}") from error
-        raise ApiError(error.status, f"the API server refuses a port-forward with {error.status}") from error
+        raise ApiError(error.status, f"the port-forward failed: {error}") from error
+    try:
+        async with socket:
+            yield Tunnel(socket)
     except aiohttp.ClientError as error:
         raise ApiError(0, f"the port-forward failed: {error}") from error
