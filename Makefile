@@ -1,19 +1,25 @@
 export K8S_VERSION ?= 1.34
 export PG_VERSION ?= 18
 PYTHON ?= python3
-REGISTRY ?= localhost/poolwarden
 CHAOS_SECONDS ?= 600
 FUZZ_SECONDS ?= 60
+
+# docs/releasing.md describes these.
+REGISTRY ?= localhost/poolwarden
+BUILDER ?= docker
+PLATFORM ?= linux/$(subst aarch64,arm64,$(subst x86_64,amd64,$(shell uname -m)))
+DIST ?= dist
+RELEASE_SETTINGS = REGISTRY BUILDER BUILD_FLAGS PLATFORM DIST TAG COSIGN_FLAGS HELM_PUSH_FLAGS
+release = $(foreach name,$(RELEASE_SETTINGS),$(name)='$($(name))') release/$(1)
 
 BIN := .venv/bin
 VENV := .venv/installed
 NODE_MODULES := tests/e2e/node/node_modules/.package-lock.json
 RUN := tests/lab/run
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
-chart_tag = $(shell sed -n '/^$(1):/,/tag:/s/ *tag: //p' charts/poolwarden/values.yaml)
 
 .NOTPARALLEL:
-.PHONY: help demo test test-unit test-e2e lint generate lock lab-up lab-down bench chaos fuzz images
+.PHONY: help demo test test-unit test-e2e lint generate lock lab-up lab-dist lab-down bench chaos fuzz images dist publish
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,7 +33,7 @@ test: lint test-unit ## Lint and every test. Stops the lab afterwards, unless it
 test-unit: $(VENV) ## The tests that need no root and no cluster
 	$(BIN)/pytest tests/unit
 
-test-e2e: lab-up ## The tests on the lab
+test-e2e: lab-dist ## The tests on the lab
 	@tests/lab/extras release
 	$(RUN) pytest tests/e2e -m "not alone and not crowd" -n 3 --dist loadfile
 	$(RUN) pytest tests/e2e -m crowd -n 3 --dist loadfile
@@ -54,6 +60,9 @@ lab-up: $(VENV) ## Start the lab, or bring it up to date with this checkout
 	@$(MAKE) --silent $(NODE_MODULES)
 	@tests/lab/deploy
 
+lab-dist: lab-up ## Give the lab the output of `make dist`, for the tests of a release
+	@tests/lab/dist
+
 lab-down: ## Stop the lab and delete its data
 	@tests/lab/down
 
@@ -67,9 +76,14 @@ chaos: lab-up ## Break things under load, for CHAOS_SECONDS
 fuzz: $(VENV) ## Run atheris on each of our parsers, for FUZZ_SECONDS
 	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS)
 
-images: ## Build both images with Docker, named for REGISTRY
-	docker build --target operator --tag $(REGISTRY)/operator:$(call chart_tag,image) .
-	docker build --target pooler --tag $(REGISTRY)/pooler:$(call chart_tag,poolerImage) .
+images: ## Build both images with BUILDER, for PLATFORM, named for REGISTRY
+	@$(call release,images)
+
+dist: $(VENV) ## Write a release to DIST: chart, manifest, wheel, and images with their bills of materials
+	@$(call release,dist)
+
+publish: ## Push the images and the chart in DIST to REGISTRY, and sign the release
+	@$(call release,publish)
 
 $(VENV): pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \

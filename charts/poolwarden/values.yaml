@@ -1,4 +1,4 @@
-# No image is published. Build both with `make images REGISTRY=...`, push them, and name them here.
+# A release's chart names that release's images. Set both repositories to use a mirror, or your own build.
 image:
   repository: localhost/poolwarden/operator
   tag: 0.2.0

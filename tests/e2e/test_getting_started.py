@@ -1,4 +1,4 @@
-"""The commands of docs/getting-started.md, as they are written."""
+"""The commands of docs/getting-started.md, as they are written, in a folder that holds only a release."""
 
 import os
 import re
@@ -6,18 +6,15 @@ import subprocess
 
 import pytest
 
-from tests.harness import kube, operator
+from tests.harness import dist, kube
 
 
 @pytest.mark.alone
 def test_the_commands_run_and_end_with_nothing_left(ns, postgres, tmp_path):
     page = (kube.CHECKOUT / "docs/getting-started.md").read_text()
     role = postgres.create_role()
-    repository, _, operator_tag = os.environ["LAB_OPERATOR_IMAGE"].partition(":")
     variables = {
-        "REGISTRY": repository.rpartition("/")[0],
-        "OPERATOR_TAG": operator_tag,
-        "POOLER_TAG": os.environ["LAB_POOLER_IMAGE"].partition(":")[2],
+        "PATH": f"{dist.programs()}:{os.environ['PATH']}",
         "NS": ns.name,
         "DB_HOST": postgres.host,
         "DB_PORT": str(postgres.port),
@@ -28,15 +25,15 @@ def test_the_commands_run_and_end_with_nothing_left(ns, postgres, tmp_path):
         "TMPDIR": str(tmp_path),
     }
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    done = subprocess.run(
-        ["bash", "-euc", script],
-        cwd=kube.CHECKOUT,
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    operator.wait_ready()
+    with dist.vacancy():
+        done = subprocess.run(
+            ["bash", "-euc", script],
+            cwd=dist.files(),
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
     assert done.returncode == 0, done.stdout + done.stderr
     assert role.name in done.stdout
     assert variables["DB_NAME"] in done.stdout
