@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from tests.harness import chart, operator
+from tests.harness import chart, kube, operator
 from tests.harness.wait import wait_for
 
 REGISTRY = "localhost/poolwarden-dist"
@@ -42,6 +42,8 @@ def helm(*args):
 def uninstall():
     helm("uninstall", operator.RELEASE, "--ignore-not-found")
     wait_for(lambda: not operator.pods(), 90, what="the operator's pods to go")
+    # The operator lost its rights before it could release this, and the next would wait for it to expire.
+    kube.delete("Lease", operator.RELEASE, operator.NAMESPACE)
 
 
 @contextlib.contextmanager
@@ -56,3 +58,5 @@ def vacancy():
         flags = "--take-ownership", "--force-conflicts", "--set-json", json.dumps(values)
         helm("install", operator.RELEASE, chart.CHART, *flags)
         operator.wait_ready()
+        wait_for(operator.leader)
+        assert chart.release_values() == values
