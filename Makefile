@@ -19,7 +19,7 @@ RUN := tests/lab/run
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
 .NOTPARALLEL:
-.PHONY: help demo test test-unit test-e2e lint generate lock lab-up lab-dist lab-down bench chaos fuzz images dist publish
+.PHONY: help demo test test-unit test-e2e lint generate lock lab-check lab-up lab-dist lab-down bench chaos fuzz images dist publish
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,7 +27,7 @@ help: ## List these targets
 demo: lab-up ## From nothing to a query through a pooler
 	@$(RUN) tests/lab/demo
 
-test: lint test-unit ## Lint and every test. Stops the lab afterwards, unless it was already running
+test: lab-check lint test-unit ## Lint and every test. Stops the lab afterwards, unless it was already running
 	@$(RUN) true 2>/dev/null || trap 'tests/lab/down' EXIT; $(MAKE) --no-print-directory test-e2e
 
 test-unit: $(VENV) ## The tests that need no root and no cluster
@@ -55,7 +55,10 @@ lock: $(VENV) ## Rewrite requirements/ from pyproject.toml
 	$(LOCK) --group pooler -c requirements/dev.txt -o requirements/pooler.txt
 	$(LOCK) --group compiler -c requirements/dev.txt -o requirements/compiler.txt
 
-lab-up: $(VENV) ## Start the lab, or bring it up to date with this checkout
+lab-check:
+	@tests/lab/check
+
+lab-up: lab-check $(VENV) ## Start the lab, or bring it up to date with this checkout
 	@tests/lab/up
 	@$(MAKE) --silent $(NODE_MODULES)
 	@tests/lab/deploy
