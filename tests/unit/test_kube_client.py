@@ -55,7 +55,7 @@ async def refusal():
 @contextlib.asynccontextmanager
 async def kopf_running():
     async with in_cluster() as cluster:
-        tasks = await start_kopf(State(cluster, None), [])
+        tasks = await start_kopf(State(cluster, None, is_clusterwide=True), [])
         try:
             yield
         finally:
