@@ -28,7 +28,12 @@ def door():
 def start_operator(ns, door, authority):
     ns.secret("account", token="s3cret", **{"ca.crt": authority.pem})
     settings = dict.fromkeys(["NAMESPACE", "POD", "RELEASE", "POOLER_IMAGE", "CLUSTER_DOMAIN"], "any")
-    settings |= {"POOLER_PULL_POLICY": "Never", "IDENTITY": "false", "LOG_FORMAT": "text"}
+    settings |= {
+        "POOLER_PULL_POLICY": "Never",
+        "IDENTITY": "false",
+        "LOG_FORMAT": "text",
+        "LOG_LEVEL": "info",
+    }
     variables = {f"POOLWARDEN_{name}": value for name, value in settings.items()}
     variables |= {"KUBERNETES_SERVICE_HOST": door.host, "KUBERNETES_SERVICE_PORT": str(door.port)}
     ns.pod(

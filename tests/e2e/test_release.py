@@ -10,6 +10,8 @@ import yaml
 
 from tests.harness import dist, kube, local, operator
 
+CRD = "connectionpoolers.poolwarden.dev"
+
 
 def images(pods):
     return {each["image"].rpartition(":")[0] for pod in pods for each in pod["spec"]["containers"]}
@@ -22,12 +24,6 @@ def assert_it_serves(pooler):
     assert images(operator.pods()) == {f"{dist.REGISTRY}/operator"}
     assert images(orders.pods()) == {f"{dist.REGISTRY}/pooler"}
     orders.delete()
-
-
-def apply(*manifests):
-    kube.kubectl(
-        "apply", "--server-side", "--field-manager=release", "-f", "-", stdin=yaml.dump_all(manifests)
-    )
 
 
 @pytest.mark.alone
@@ -49,20 +45,14 @@ class TestAnInstall:
         manifests = list(yaml.load_all(dist.file("*.yaml").read_text(), yaml.CSafeLoader))
         # The lab has these two already, and keeps them.
         kept = [each for each in manifests if each["kind"] in ("Namespace", "CustomResourceDefinition")]
-        assert [each["metadata"]["name"] for each in kept] == [
-            operator.NAMESPACE,
-            "connectionpoolers.poolwarden.dev",
-        ]
+        assert [each["metadata"]["name"] for each in kept] == [operator.NAMESPACE, CRD]
         try:
-            apply(*manifests)
+            kube.kubectl("apply", "-f", dist.file("*.yaml"))
             assert_it_serves(pooler)
         finally:
             rest = [each for each in manifests if each not in kept]
             kube.kubectl("delete", "--ignore-not-found", "-f", "-", stdin=yaml.dump_all(rest))
-            # Applying a bare name gives up the fields that the manifest shared with the lab.
-            for each in kept:
-                name = {"name": each["metadata"]["name"]}
-                apply({"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": name})
+            kube.kubectl("annotate", "crd", CRD, "kubectl.kubernetes.io/last-applied-configuration-")
 
 
 def test_the_wheel_runs_a_pooler_outside_the_checkout(postgres, tmp_path, monkeypatch):
