@@ -45,15 +45,19 @@ def test_reads_spread_survive_a_lost_standby_and_writes_follow_a_promotion(three
     wait_for(lambda: is_even(spread(readers), one, two))
     assert is_even(Counter(p.sql(WHERE, dbname="reads")[0][0] for _ in range(40)), one, two)
     assert p.sql(WHERE) == [(primary.host,)]
-    readers[0].execute("SET work_mem = '7MB'")
+    for reader in readers:
+        reader.execute("SET work_mem = '7MB'")
+    spread(readers)
 
     one.stop()
+    # A query that crosses the server's goodbye on the wire fails, as it would on a direct connection.
+    assert all(p.sql("SELECT 1", host=pod) for pod in p.addresses())
     assert spread(readers) == {two.host: 20}
     assert one.host in p.wait_condition("DatabaseReachable", False)["message"]
     assert p.condition("Ready")["status"] == "True"
     one.start()
     wait_for(lambda: is_even(spread(readers), one, two))
-    assert readers[0].execute("SHOW work_mem").fetchone() == ("7MB",)
+    assert {reader.execute("SHOW work_mem").fetchone() for reader in readers} == {("7MB",)}
 
     with Load(p, short=1, pinged=2) as load:
         primary.stop()

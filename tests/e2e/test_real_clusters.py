@@ -146,7 +146,7 @@ def drop_on_the_way(pod, address):
     """Inside the pod's own network namespace, which goes with it."""
     pid = processes.pids(pod, "pooler")["python"]
     chain = f"chain out {{ type filter hook output priority 0; {IP} daddr {address} drop; }}"
-    rules = f"table inet policy {{ {chain}\n}}"
+    rules = f"table inet hairpin {{ {chain}\n}}"
     subprocess.run(
         ["nsenter", f"--target={pid}", "--net", "nft", "-f", "-"], input=rules, text=True, check=True
     )

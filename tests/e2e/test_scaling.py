@@ -48,7 +48,7 @@ def test_each_client_is_listed_with_its_state_pin_and_backend(shared):
 
 def test_a_client_in_a_pod_is_listed_with_that_pods_name(shared):
     script = f"""
-import asyncio
+import asyncio, uvloop
 from poolwarden.contract.bundle import Endpoint
 from poolwarden.contract.message import Server
 from poolwarden.engine.keys import KeyCache
@@ -59,7 +59,7 @@ async def main():
     client = await dial(Endpoint(server, "require", None), await resolve(server))
     await client.log_in("{shared.role.name}", "template1", (), Credential(b"{shared.role.password}"), KeyCache())
     await asyncio.sleep(120)
-asyncio.run(main())
+uvloop.run(main())
 """
     shared.ns.pod("web-1", image=os.environ["LAB_POOLER_IMAGE"], command=["python", "-c", script])
 

@@ -120,7 +120,7 @@ def test_pinned_clients_are_named_with_their_reason_and_statement(orders, client
 def test_slow_queries(orders, clients):
     send(clients(POOL_SIZE + 2), "SELECT pg_sleep(100)")
     finding = wait_for_cause(orders, "SlowQueries")
-    assert "pg_sleep(100)" in evidence(finding)
+    assert "pg_sleep(…)" in evidence(finding)
     assert not finding["morePodsHelp"]
 
 
