@@ -43,7 +43,10 @@ def test_reads_spread_survive_a_lost_standby_and_writes_follow_a_promotion(three
     p, readers, _, (primary, one, two) = three
     born, generation = p.incarnations(), p.get()["metadata"]["generation"]
     wait_for(lambda: is_even(spread(readers), one, two))
-    assert is_even(Counter(p.sql(WHERE, dbname="reads")[0][0] for _ in range(40)), one, two)
+    for pod in p.addresses():
+        # One client that stays must not keep the others off its replica.
+        with p.connect(dbname="reads", host=pod):
+            assert is_even(Counter(p.sql(WHERE, dbname="reads", host=pod)[0][0] for _ in range(20)), one, two)
     assert p.sql(WHERE) == [(primary.host,)]
     for reader in readers:
         reader.execute("SET work_mem = '7MB'")

@@ -4,10 +4,11 @@ A client stays on one replica, so that it never reads older data than it has rea
 transactions, only when the replicas that can serve have changed.
 """
 
-import itertools
+import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from poolwarden.contract.bundle import Alias
@@ -51,8 +52,6 @@ class Replicas:
         self._aliases: list[Alias] = []
         self._usable: dict[str, tuple[str, ...]] = {}
         self._has_strays = False
-        # Pods begin at different places, so that their first clients do not all meet on one replica.
-        self._turns = itertools.count(random.randrange(1 << 16))
 
     def follow(self, config: Config) -> None:
         self._aliases = [alias for alias in config.bundle.aliases if alias.replicas]
@@ -61,14 +60,23 @@ class Replicas:
         entry = self._pools.by_key.get(key._replace(replica=quota))
         return entry.clients if entry else 0
 
+    def _last_login(self, key: PoolKey) -> float:
+        entry = self._pools.by_key.get(key)
+        # Pods begin at different places, so that their first clients do not all meet on one replica.
+        return max(entry.logged_in_at if entry else -math.inf, -1 - random.random())
+
     def place(self, key: PoolKey) -> PoolKey:
-        """The key of the pool that a new client should join."""
-        quotas = () if key.is_probe else self._usable.get(key.database, ())
-        if not quotas:
-            return key._replace(replica="") if key.replica else key
-        first = next(self._turns) % len(quotas)
-        return key._replace(
-            replica=min(quotas[first:] + quotas[:first], key=lambda each: self._clients(key, each))
+        """The key of the pool that a new client should join.
+
+        Replicas that are about as full take turns. Otherwise one idle client more would keep every
+        short-lived one away.
+        """
+        if key.is_probe or not (quotas := self._usable.get(key.database)):
+            return key
+        clients = {quota: self._clients(key, quota) for quota in quotas}
+        most = 1.1 * min(clients.values()) + 1
+        return min(
+            (key._replace(replica=quota) for quota in quotas if clients[quota] <= most), key=self._last_login
         )
 
     def _standing(self, quota: str, max_lag: int, now: float) -> Standing:
@@ -109,7 +117,7 @@ class Replicas:
         for key, members in groups.items():
             quotas = self._usable.get(key.database, ("",))
             for member in members:
-                here, best = member.entry, self.place(key)
+                here, best = member.entry, key._replace(replica=min(quotas, key=partial(self._clients, key)))
                 is_stray = here.key.replica not in quotas
                 if is_stray or (
                     key.database in changed and here.clients > self._clients(key, best.replica) + 1
