@@ -94,16 +94,9 @@ class HealthConnection:
         # pg_hba.conf may admit a role to its own database only.
         aliases = {alias.name: alias.database for alias in self.bundle.aliases}
         databases = [self.bundle.health_database, *(aliases.get(name, name) for name in login.databases[:1])]
-        if (password := self._checks.worth_trying(login, time.monotonic())) and password != login.password:
-            with suppress(Unreachable):
-                await self._log_in(login, password, databases[0])
-            if login.name != self.role:
-                await self.close()
-            if self._checks.worth_trying(
-                login, time.monotonic()
-            ) != login.password and self._checks.is_current(login):
-                self._checks.record(login, self._checks[login.name].problem, time.monotonic())
-                return
+        if await self._is_still_ahead(login, databases[0]):
+            self._checks.record(login, self._checks[login.name].problem, time.monotonic())
+            return
         for database in databases:
             try:
                 connection = await self._log_in(login, login.password, database)
@@ -122,6 +115,19 @@ class HealthConnection:
             if database != self.bundle.health_database or login.name != self.role:
                 await self.close()
             return
+
+    async def _is_still_ahead(self, login: Login, database: str) -> bool:
+        """Whether a Secret's refused password need not be tried again, because the role has kept its old one."""
+        password = self._checks.worth_trying(login, time.monotonic())
+        if not password or password == login.password:
+            return False
+        with suppress(Unreachable):
+            await self._log_in(login, password, database)
+        if login.name != self.role:
+            await self.close()
+        # A refusal of the old password ends the wait of the new one.
+        is_waiting = self._checks.worth_trying(login, time.monotonic()) != login.password
+        return is_waiting and self._checks.is_current(login)
 
     async def _try_earlier_password(self, login: Login, database: str) -> None:
         check = self._checks[login.name]
