@@ -11,6 +11,7 @@ from poolwarden.contract.names import PROXY_PORT, SNAPSHOT_PORT
 from poolwarden.engine.login.tokens import REMEMBER_SECONDS
 from poolwarden.plan.keys import CLIENT_CA
 from tests.harness import connector, identity, kube
+from tests.harness.prometheus import Scrape
 from tests.harness.wait import wait_for
 
 MAX_CLIENTS = 12
@@ -66,7 +67,9 @@ def test_clients_on_3307_count_toward_the_limit_of_6432(orders):
         with pytest.raises(psycopg.OperationalError, match="maxClientConnections"):
             fill()
         assert "maxClientConnections" in is_refused(orders.connect)
-    wait_for(lambda: not is_refused(orders.connect))
+    (pod,) = orders.pods()
+    wait_for(lambda: Scrape(pod).value("poolwarden_client_connections", port=str(PROXY_PORT)) == 0)
+    assert not is_refused(orders.connect)
 
 
 def test_a_new_client_authority_ends_old_certificates_but_not_open_connections(orders):

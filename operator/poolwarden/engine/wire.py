@@ -34,6 +34,8 @@ class Tls:
         self.incoming: Any = ssl.MemoryBIO()
         self.outgoing: Any = ssl.MemoryBIO()
         self.session = context.wrap_bio(self.incoming, self.outgoing, host is None, host)
+        # Whether the peer's close_notify has come.
+        self.has_ended = False
         self._feed: Any = self.incoming.write
         self._read: Any = self.session.read
         self._write: Any = self.session.write
@@ -46,8 +48,10 @@ class Tls:
             while True:
                 record: bytes = self._read(_RECORD)
                 plain += record
-                # A read gives nothing after the peer's close_notify. Its end of file follows.
-                if not record or not self.incoming.pending:
+                if not record:
+                    self.has_ended = True
+                    return plain
+                if not self.incoming.pending:
                     return plain
         except ssl.SSLWantReadError:
             return plain
@@ -115,6 +119,18 @@ class Wire:
             return
         if data:
             self.on_data(data)
+        if tls.has_ended:
+            self._end_soon()
+
+    def _end_soon(self) -> None:
+        asyncio.get_running_loop().call_soon(self._end_if_read)
+
+    def _end_if_read(self) -> None:
+        """A close_notify counts as the end of file, as in PostgreSQL. A peer may wait for ours before it closes."""
+        if self.is_reading and not self.transport.is_closing():
+            self._abort_in(_LINGER)
+            self.stop_writing()
+            self.transport.close()
 
     def eof_received(self) -> bool:
         self.can_write = False
@@ -150,6 +166,8 @@ class Wire:
             self.is_reading = wanted
             if wanted:
                 self.transport.resume_reading()
+                if self.tls is not None and self.tls.has_ended:
+                    self._end_soon()
             else:
                 self.transport.pause_reading()
 

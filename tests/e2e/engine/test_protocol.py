@@ -192,6 +192,15 @@ def test_the_query_of_a_client_that_hangs_up_is_cancelled_before_its_slot_is_use
     assert one.sql("SELECT count(*) FROM pg_stat_activity WHERE pid = %s", [pid]) == [(0,)]
 
 
+@pytest.mark.parametrize("direct", [True, False], ids=["directly", "pooled"])
+def test_a_client_that_ends_tls_and_waits_for_the_answer_has_left(one, direct):
+    with Raw.to(one, direct=direct) as client:
+        client.rows("BEGIN; LOCK t")
+        client.sock.settimeout(5)
+        assert client.sock.unwrap().recv(1) == b""
+        assert one.sql("SELECT count(*) FROM t") == [(0,)]
+
+
 def test_what_a_client_sent_before_its_goodbye_still_runs(one):
     with Raw.to(one) as client:
         client.send(raw.query("INSERT INTO t VALUES (5)"), messages.TERMINATE_MESSAGE)
