@@ -40,7 +40,7 @@ halt() {
 
 start_node() {
   apt_install containerd=containerd runc=runc /usr/lib/cni/bridge=containernetworking-plugins iptables=iptables \
-    conntrack=conntrack buildah=buildah mmdebstrap=mmdebstrap \
+    conntrack=conntrack runsc=runsc buildah=buildah mmdebstrap=mmdebstrap \
     /usr/share/keyrings/debian-archive-keyring.gpg=debian-archive-keyring
   # A reply from a pod on the same bridge must pass the packet filter to get its Service's address back.
   [ -d /proc/sys/net/bridge ] || modprobe br_netfilter || say "pods cannot reach Services: load br_netfilter on the host"
