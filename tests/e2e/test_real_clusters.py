@@ -1,5 +1,6 @@
 """What real clusters do to an operator: restores, webhooks, quotas, meshes and network policies."""
 
+import asyncio
 import itertools
 import subprocess
 import threading
@@ -7,6 +8,9 @@ import time
 
 import pytest
 
+from poolwarden.api import kinds
+from poolwarden.kube.client import ApiError
+from poolwarden.kube.kubeconfig import from_kubeconfig
 from tests.harness import kube, operator, processes
 from tests.harness.command import why
 from tests.harness.flood import Flood
@@ -64,6 +68,22 @@ def test_objects_that_have_lost_their_owner_are_adopted_with_the_cas_and_a_delet
         ns.apply(manifest)
     assert p.wait_ready().ca_file() == trusted
     assert rotates(p)
+
+
+def test_a_deletion_spares_an_object_that_has_taken_the_name_since(ns):
+    async def delete(seen):
+        async with from_kubeconfig(None, None) as (cluster, _):
+            await cluster.delete(kinds.CONFIG_MAP, seen)
+
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "orders-ca"}}
+    ours = ns.apply(manifest)
+    ns.delete("ConfigMap", "orders-ca")
+    strangers = ns.apply(manifest)
+    with pytest.raises(ApiError, match="UID in the precondition"):
+        asyncio.run(delete(ours))
+    assert ns.get("ConfigMap", "orders-ca") == strangers
+    asyncio.run(delete(strangers))
+    assert not ns.get("ConfigMap", "orders-ca")
 
 
 @pytest.mark.parametrize("fault", ["refuses", "delays"])

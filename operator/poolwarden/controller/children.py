@@ -107,7 +107,7 @@ class _Writer:
             if manifest:
                 await self._apply(child, manifest, live)
             elif live:
-                await self.cluster.delete(kind, self.pooler.key.namespace, name)
+                await self.cluster.delete(kind, live)
                 memory.mirror.drop(kind, name)
         except ApiError as error:
             memory.mirror.drop(kind, name)

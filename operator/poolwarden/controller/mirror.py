@@ -1,6 +1,5 @@
 """The objects that one pooler's reconcile has read, kept until a watch says that they changed."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,12 +27,13 @@ class _Listing:
 
 
 def _version(obj: Json) -> int:
+    # Kubernetes guarantees the order of versions within one kind (KEP-5504).
     return int(obj["metadata"]["resourceVersion"])
 
 
-def _copy(obj: Mapping[str, Json]) -> _Copy:
+def _copy(obj: Json) -> _Copy:
     metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
-    return _Copy(int(metadata["resourceVersion"]), msgspec.json.encode({**obj, "metadata": metadata}))
+    return _Copy(_version(obj), msgspec.json.encode({**obj, "metadata": metadata}))
 
 
 def _body(copy: _Copy) -> Json | None:

@@ -200,9 +200,11 @@ class Cluster:
             content_type="application/merge-patch+json",
         )
 
-    async def delete(self, kind: Kind, namespace: str, name: str) -> None:
+    async def delete(self, kind: Kind, seen: Json) -> None:
+        """Answers 409 if another object has taken the name since."""
+        guard = {"preconditions": {"uid": seen["metadata"]["uid"]}}
         with _absent_is_fine():
-            await self.request("DELETE", kind.path(namespace, name))
+            await self.request("DELETE", _path_of(kind, seen), body=guard)
 
     async def watch_metadata(self, kind: Kind, namespace: str | None) -> AsyncIterator[Json | None]:
         """Yields None once it is watching, then each change as an event without the object's data.
