@@ -80,6 +80,7 @@ def test_scaling_from_1_pod_to_3_and_rebalancing_moves_clients_with_no_error(sha
 
     with Load(shared, pinged=29, think=0.5, work=0) as load, shared.connect() as pinned:
         pinned.execute("LISTEN news")
+        load.fill()
         wait_for(lambda: counts() == [30], interval=0.5)
         kube.kubectl("scale", "cpool/orders", "--replicas=3", "-n", shared.ns.name)
         assert "It is scaled to 3" in shared.wait_ready().condition("Sized")["message"]

@@ -1,6 +1,7 @@
 """Bounded write load through a pooler, with a ledger of what each client was told."""
 
 import asyncio
+import contextlib
 import itertools
 import random
 import re
@@ -109,6 +110,13 @@ class Load:
         while len(self.acknowledged) < target:
             assert time.monotonic() < deadline, f"the load is stuck: {self.failures[-3:]}"
             time.sleep(0.02)
+
+    def fill(self):
+        """A SQLAlchemy pool opens a connection only when all that it has are in use."""
+        for engine in self._engines:
+            with contextlib.ExitStack() as held:
+                while engine.pool.overflow() < 0:
+                    held.enter_context(engine.connect())
 
     def rows(self, postgres=None):
         query = "SELECT number FROM ledger WHERE number > %s"
