@@ -169,16 +169,22 @@ class TestAReleaseForOneNamespace:
                 assert json.loads(line).keys() == {"time", "level", "logger", "message"}
 
     def test_the_operator_runs_under_any_uid_as_on_openshift(self, orders):
-        template = {"spec": {"securityContext": {"runAsUser": 1000650000, "runAsGroup": 0}}}
-        try:
+        def run_as(user, group):
+            template = {"spec": {"securityContext": {"runAsUser": user, "runAsGroup": group}}}
             kube.patch("Deployment", operator.RELEASE, operator.NAMESPACE, {"spec": {"template": template}})
             wait_for(
-                lambda: all(pod["spec"]["securityContext"].get("runAsUser") for pod in operator.pods()), 90
+                lambda: (
+                    {pod["spec"]["securityContext"].get("runAsUser") for pod in operator.pods()} == {user}
+                ),
+                90,
             )
+            operator.wait_ready()
+
+        try:
+            run_as(1000650000, 0)
             assert orders.change({"pooling": {"maxPoolSize": 6}}).sql("SELECT 1")
         finally:
-            template = {"spec": {"securityContext": {"runAsUser": None, "runAsGroup": None}}}
-            kube.patch("Deployment", operator.RELEASE, operator.NAMESPACE, {"spec": {"template": template}})
+            run_as(None, None)
 
     def test_upgrading_the_operator_restarts_no_pooler_pod(self, orders):
         def containers(pods):

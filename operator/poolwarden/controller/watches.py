@@ -132,6 +132,8 @@ async def start_kopf(state: State, namespaces: Sequence[str]) -> list[asyncio.Ta
         registry=registry,
         settings=_settings(),
         standalone=True,
+        # kopf would look up the user's name, and a random user id has none.
+        identity=cast("Any", "poolwarden"),
         clusterwide=not namespaces,
         namespaces=namespaces,
     )
