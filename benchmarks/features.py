@@ -69,7 +69,9 @@ def _settings() -> Iterator[Figure]:
         ).wait_ready()
         for databases in (1, 500):
             times = [_patch(ours, _everything(ours, databases, 60 + n)) for n in range(ROUNDS)]
-            yield Figure(f"`kubectl patch` of every setting to Ready, {databases} databases", times, "s", 3)
+            yield Figure(
+                f"`kubectl patch` of every setting to Ready, with `databases` of {databases}", times, "s", 3
+            )
         urls = {
             name: ours.dsn(host=socket.gethostbyname(p.host)) for name, p in ((OURS, ours), (DEFAULTS, plain))
         }
