@@ -32,4 +32,6 @@ def run() -> Iterator[Figure]:
         for clients in (8, 64):
             measure = functools.partial(pgbench, options=SELECT_ONLY, clients=clients)
             race(urls, functools.partial(measure, seconds=1), 1)
-            yield rate(f"Select-only, {clients} on 8", race(urls, measure, ROUNDS), BEFORE, 0.98)
+            yield rate(
+                f"Select-only, {clients} on 8, against {BEFORE}", race(urls, measure, ROUNDS), BEFORE, 0.98
+            )
