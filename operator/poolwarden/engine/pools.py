@@ -107,7 +107,8 @@ class Pools:
         self._outdated: list[UserPool] = []
         # The pools whose size a limit on their database sets.
         self._limited: set[UserPool] = set()
-        self._has_name_limits = False
+        # Whether the spec or the grant limits any database.
+        self._has_given_limits = False
         self._scheduler = scheduler
         self._servers = servers
         self._config = config
@@ -119,8 +120,10 @@ class Pools:
             key.replica or (alias.quota if alias else PRIMARY), alias.database if alias else key.database
         )
 
-    def _share(self, quota: str, limit: int | None) -> int:
-        """Until the operator has heard of a user or a name, each pod takes an even part of its limit."""
+    def _share(self, quota: str, stated: int | None) -> int:
+        """Until the operator has heard of a limit, in the spec or on the server, each pod takes an even part of it."""
+        on_server = self._servers.primary.witness.limits.get(quota)
+        limit = min(stated or UNLIMITED, on_server.most) if on_server else stated
         even = max(1, limit // (len(self._grant.peers) + 1)) if limit else UNLIMITED
         return self._grant.shares.get(quota, even)
 
@@ -140,13 +143,12 @@ class Pools:
     def by_limited_database(self) -> dict[str, list[UserPool]]:
         """By quota, the pools under each CONNECTION LIMIT of a database, and each maxServerConnections of a name."""
         primary, found = self._servers.primary, defaultdict(list)
-        for entry in self.by_key.values() if primary.witness.limits or self._has_name_limits else ():
+        for entry in self.by_key.values() if primary.witness.limits or self._has_given_limits else ():
             if entry.key.is_probe:
                 continue
-            if (
-                entry.upstream is primary
-                and (quota := database_quota(entry.database)) in primary.witness.limits
-            ):
+            quota = database_quota(entry.database)
+            # Another pod may have read the limit first.
+            if entry.upstream is primary and (quota in primary.witness.limits or quota in self._grant.shares):
                 found[quota].append(entry)
             if entry.rules.name_limit:
                 found[name_quota(entry.key.database)].append(entry)
@@ -206,8 +208,10 @@ class Pools:
 
     def follow(self, config: Config, grant: Grant) -> None:
         self._config, self._grant = config, grant
-        self._has_name_limits = bool(config.bundle.pooling.max_server_connections_per_database) or any(
-            alias.max_server_connections for alias in config.bundle.aliases
+        self._has_given_limits = (
+            bool(config.bundle.pooling.max_server_connections_per_database)
+            or any(alias.max_server_connections for alias in config.bundle.aliases)
+            or any(quota.startswith(database_quota("")) for quota in grant.shares)
         )
         declared = set(_warm_keys(config))
         for key in declared - self.by_key.keys():
