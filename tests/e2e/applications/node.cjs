@@ -1,6 +1,9 @@
 // node node.cjs APPLICATION URL prints what the application saw.
 const { EventEmitter, once } = require("node:events");
-const [application, url] = process.argv.slice(2);
+const [application, given] = process.argv.slice(2);
+// On an IPv6-only network Node resolves no name to 127.0.0.1, and Knex keeps the brackets around an address.
+const address = new URL(given).hostname.replace(/^localhost$/, "127.0.0.1").replace(/[[\]]/g, "");
+const url = `${given}&host=${address}`;
 
 const applications = {
   async knex() {
