@@ -10,6 +10,7 @@ NAMES = (
     "connections",
     "queries",
     "latency",
+    "bulk",
     "sessions",
     "proxy_port",
     "scale",

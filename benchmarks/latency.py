@@ -2,20 +2,17 @@
 
 import os
 import signal
-import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import urllib3
 
 from benchmarks.baselines import BARE, Baseline, contestants, stage
 from benchmarks.figures import OURS, Figure, race
 from benchmarks.queries import SELECT_ONLY
-from benchmarks.tools import pgbench
+from benchmarks.tools import p99, pgbench
 from tests.harness import processes
 from tests.harness.pooler import Pooler
 
@@ -23,11 +20,9 @@ ROUND = 10
 LOGINS = 200
 
 
-def _p99(url: str, rate: int, scrape: Callable[[], object], reload: Callable[[], object]) -> float:
-    """Milliseconds from when each transaction was due, so a stall counts in full."""
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
-        options = [*SELECT_ONLY, f"--rate={rate}", "--log", f"--log-prefix={folder}/log"]
-        running = threads.submit(pgbench, url, options, seconds=ROUND)
+def _disturbed(url: str, rate: int, scrape: Callable[[], object], reload: Callable[[], object]) -> float:
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(p99, url, SELECT_ONLY, rate, seconds=ROUND)
         for second in range(ROUND):
             time.sleep(0.9)
             scrape()
@@ -36,11 +31,7 @@ def _p99(url: str, rate: int, scrape: Callable[[], object], reload: Callable[[],
             if second == 5:
                 burst = ["nice", "pgbench", "-n", f"-c{LOGINS}", "-j8", "-t1", "-S", url]
                 threads.submit(subprocess.run, burst, check=True, capture_output=True)
-        running.result()
-        times = [
-            int(line.split()[2]) for log in Path(folder).iterdir() for line in log.read_text().splitlines()
-        ]
-    return statistics.quantiles(times, n=100)[-1] / 1000
+        return running.result()
 
 
 def run() -> Iterator[Figure]:
@@ -68,7 +59,7 @@ def run() -> Iterator[Figure]:
                     console.execute(f"SHOW {what}").fetchall() for what in ("POOLS", "STATS", "DATABASES")
                 ]
 
-            return _p99(url, half, scrape, reload)
+            return _disturbed(url, half, scrape, reload)
 
         with console:
             samples = race(urls, measure, rounds=5)

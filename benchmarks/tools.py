@@ -2,9 +2,12 @@
 
 import asyncio
 import re
+import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import urllib3
@@ -46,6 +49,17 @@ def pgbench(
     done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return float(re.findall(r"tps = ([\d.]+)", done.stdout)[0])
+
+
+def p99(url: str, options: Sequence[str], rate: int, *, clients: int = 8, seconds: int = SECONDS) -> float:
+    """Milliseconds from when each of pgbench's transactions was due, so a stall counts in full."""
+    with tempfile.TemporaryDirectory() as folder:
+        logged = [*options, f"--rate={rate}", "--log", f"--log-prefix={folder}/log"]
+        pgbench(url, logged, clients=clients, seconds=seconds)
+        times = [
+            int(line.split()[2]) for log in Path(folder).iterdir() for line in log.read_text().splitlines()
+        ]
+    return statistics.quantiles(times, n=100)[-1] / 1000
 
 
 def timed(action: Callable[[], object]) -> float:

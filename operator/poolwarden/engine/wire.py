@@ -105,10 +105,21 @@ class Wire:
         return self.window
 
     def buffer_updated(self, size: int) -> None:
+        if size >= _RECORD and size == len(self.window):
+            self._give_way()
         if self.tls is None:
             self.on_data(WIDE[:size].tobytes())
         else:
             self.receive_records(self.tls, WIDE[:size], size)
+
+    def _give_way(self) -> None:
+        """libuv reads a socket up to 32 times in a row while each read fills the buffer, and all others wait."""
+        self.transport.pause_reading()
+        asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if self.is_reading and not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def receive_records(self, tls: Tls, records: Any, size: int) -> None:
         try:
