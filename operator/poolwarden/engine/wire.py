@@ -13,7 +13,7 @@ from typing import Any, Final
 # The largest TLS record. A BIO never shrinks, so it is given one record's worth at a time.
 _RECORD: Final = 16384
 # All connections read into one buffer. A client that has no server connection gets a small part of it.
-WIDE: Final = memoryview(bytearray(16 * _RECORD))
+WIDE: Final = memoryview(bytearray(8 * _RECORD))
 NARROW: Final = WIDE[:_RECORD]
 _MOST_UNSENT: Final = 2 * _RECORD
 _LINGER: Final = 2
