@@ -46,6 +46,12 @@ EVERY_SETTING: Final = "all"
 _MOST_NAMES: Final = 256
 _SHORT: Final = 2000
 
+
+def _one_of(*words: str) -> str:
+    """Matches whole words. `re` skips to a pattern's first letters, but tries one that begins with \\b everywhere."""
+    return "(?:" + "|".join([rf"{word}(?<!\w{word})" for word in words]) + r")\b"
+
+
 # What may stand between two words. It is bounded, so that no text makes a search take quadratic time.
 _GAP: Final = r"(?:\s++|--[^\n]{0,200}+\n|/\*(?:(?!/\*|\*/).){0,200}+\*/){0,8}+"
 _WORD: Final = r'(?:"[\w$.\x80-\xff]++"|[\w$\x80-\xff]++)'
@@ -53,7 +59,7 @@ _FIRST_WORD: Final = re.compile(r"(?:[\s;(]|--[^\n]*+|/\*(?:(?!/\*|\*/).)*+\*/)*
 _PLAIN_WORDS: Final = ("select", "insert", "update", "delete", "begin", "commit", "with", "rollback", "end")
 _BARRIER_WORDS: Final = ("deallocate", "discard", "reset", "do")
 _SET: Final = re.compile(
-    rf"\b(re)?set\b{_GAP}(?:session\b{_GAP}){{0,2}}+({_WORD}(?:\s*+\.\s*+{_WORD})*+)?"
+    rf"set(?:(?<!\wset)|(?<=\b(re)set))\b{_GAP}(?:session\b{_GAP}){{0,2}}+({_WORD}(?:\s*+\.\s*+{_WORD})*+)?"
     rf"({_GAP}(?:to|=|zone)?{_GAP}(?:default|local)\b)?",
     re.DOTALL,
 )
@@ -74,7 +80,7 @@ _SPECIAL_SETS: Final = {
 }
 # The server shows a real number with six digits, so a longer one cannot be read back.
 _LONG_NUMBER: Final = re.compile(
-    r"\bset\s++(?:session\s++)?\w++\s*+(?:to|=)\s*+'?(?=\d*+\.)0*+\.?0*+[\d.]{7}"
+    _one_of("set") + r"\s++(?:session\s++)?\w++\s*+(?:to|=)\s*+'?(?=\d*+\.)0*+\.?0*+[\d.]{7}"
 )
 _SET_CONFIG: Final = re.compile(rf'set_config"?{_GAP}\(', re.DOTALL)
 _TOKEN: Final = re.compile(r"""\be'(?:[^'\\]|\\.|'')*+'?|'(?:[^']|'')*+'?|"[^"]*+"?|[(),\[\]]""", re.DOTALL)
@@ -83,24 +89,30 @@ _LITERAL_NAME: Final = re.compile(rf"\s*'+([\w$.\x80-\xff]+)'+{_CAST}\s*")
 _PARAMETER: Final = re.compile(rf"\s*\$(\d{{1,5}}){_CAST}\s*")
 _TRUE: Final = re.compile(rf"\s*(?:is_local\s*(?:=>|:=)\s*)?'*(?:true|t|on|yes|1)'*{_CAST}\s*")
 _NAME: Final = re.compile(r"[\w$.\x80-\xff]{1,200}")
+# Not temperature, template or attempts.
+_TEMP: Final = re.compile(r"temp(?:(?:orary)?\b|(?<=pg_temp))")
 _TEMPORARY: Final = re.compile(
-    rf"\b(?:create|into|replace|global|local)\b{_GAP}temp(?:orary)?\b|pg_temp", re.DOTALL
+    rf"{_one_of('create', 'into', 'replace', 'global', 'local')}{_GAP}temp(?:orary)?\b|pg_temp", re.DOTALL
 )
+_DATABASE: Final = re.compile(rf"{_one_of('drop', 'create', 'alter')}{_GAP}database\b", re.DOTALL)
+# Each pattern is tried only on a text that has the letters before it, which are far quicker to find.
 _CALLS: Final = (
-    (LOCK, re.compile("advisory_lock")),
-    (UNLOCKS, re.compile("advisory_unlock")),
-    (TEMPORARY, _TEMPORARY),
-    (LIBRARY, re.compile(r'(?:setseed|dblink_connect(?:_u)?)"?\s*+\(')),
-    (ANY_SETTING, re.compile(r'\bupdate\s++(?:"?pg_catalog"?\.)?"?pg_settings')),
-    (CALLS_SET_CONFIG, _SET_CONFIG),
-    (READS_SEQUENCE | MOVES_SEQUENCE, re.compile("currval|lastval")),
-    (MOVES_SEQUENCE, re.compile("nextval|setval")),
-    (NEEDS_EMPTY_DATABASE, re.compile(rf"\b(?:drop|create|alter)\b{_GAP}database\b", re.DOTALL)),
-    (LISTS_STATEMENTS, re.compile("pg_prepared_statements")),
+    (LOCK, "advisory_", re.compile("advisory_lock")),
+    (UNLOCKS, "advisory_", re.compile("advisory_unlock")),
+    (TEMPORARY, "temp", _TEMPORARY),
+    (LIBRARY, "setseed", re.compile(r'setseed"?\s*+\(')),
+    (LIBRARY, "dblink_", re.compile(r'dblink_connect(?:_u)?"?\s*+\(')),
+    (ANY_SETTING, "pg_settings", re.compile(r'\bupdate\s++(?:"?pg_catalog"?\.)?"?pg_settings')),
+    (CALLS_SET_CONFIG, "set_config", _SET_CONFIG),
+    (READS_SEQUENCE | MOVES_SEQUENCE, "val", re.compile("currval|lastval")),
+    (MOVES_SEQUENCE, "tval", re.compile("nextval|setval")),
+    (NEEDS_EMPTY_DATABASE, "database", _DATABASE),
+    (LISTS_STATEMENTS, "pg_prepared", re.compile("pg_prepared_statements")),
 )
 _STATEMENT_NAME: Final = re.compile(
-    rf'\b(deallocate|execute|prepare)\b{_GAP}(?:prepare\b{_GAP})?("(?:[^"]|"")++"|[\w$\x80-\xff]++)',
-    re.DOTALL | re.IGNORECASE,
+    rf"({_one_of('deallocate', 'execute', 'prepare')}){_GAP}(?:prepare\b{_GAP})?"
+    r'("(?:[^"]|"")++"|[\w$\x80-\xff]++)',
+    re.DOTALL,
 )
 _CODE_WORDS: Final = (
     (LISTEN, re.compile(r"\blisten\s")),
@@ -222,15 +234,14 @@ def with_values(hints: Hints, values: list[bytes | None]) -> Hints:
     return bound
 
 
-def _identifier(written: str) -> bytes:
-    raw = written.encode("latin-1")
-    return (raw[1:-1].replace(b'""', b'"') if written.startswith('"') else raw.lower())[:63]
+def _identifier(written: bytes) -> bytes:
+    return (written[1:-1].replace(b'""', b'"') if written.startswith(b'"') else written.lower())[:63]
 
 
 def _has_a_word(text: str) -> bool:
     return (
         ("set" in text and ("set_config" in text or "setseed" in text or "pg_settings" in text))
-        or "temp" in text
+        or ("temp" in text and _TEMP.search(text) is not None)
         or "advisory_" in text
         or ("val" in text and ("tval" in text or "currval" in text))
         or "dblink_" in text
@@ -244,13 +255,13 @@ def _has_a_word(text: str) -> bool:
 def _read_calls(sql: bytes, text: str) -> Hints:
     hints = Hints()
     _read_set_config(text, hints)
-    for flag, pattern in _CALLS:
-        if pattern.search(text):
+    for flag, letters, pattern in _CALLS:
+        if letters in text and pattern.search(text):
             hints.flags |= flag
-    for match in _STATEMENT_NAME.finditer(sql.decode("latin-1")):
-        if match[2].lower() != "all":
+    for match in _STATEMENT_NAME.finditer(text):
+        if match[2] != "all":
             hints.flags |= NAMES_STATEMENTS
-            hints.statements.append((match[1].lower(), _identifier(match[2])))
+            hints.statements.append((match[1], _identifier(sql[match.start(2) : match.end(2)])))
     return hints if hints.flags or hints.calls else NO_HINTS
 
 

@@ -12,7 +12,6 @@ _ENDS_IN_RESET_ALL: Final = re.compile(r"(?:^|;)\s*+reset\s++all[\s;]*+\Z")
 _ONLY_A_SET: Final = re.compile(r"\s*+set\s(?![^;]*\b(?:default|local|current)\b)[^;]*+;?\s*+")
 _SUSPICIONS: Final = {
     b"LISTEN": Hints(hinting.LISTEN),
-    b"DECLARE CURSOR": Hints(hinting.CURSOR),
     b"PREPARE": Hints(hinting.PREPARED),
     b"LOAD": Hints(hinting.LIBRARY),
 }
@@ -28,9 +27,11 @@ _RELEASES: Final = {
 # A query with many statements is read once for each of these, and not once for each tag.
 _READ_FOR_SETS: Final = 1
 _READ_AS_CODE: Final = 2
+_READ_FOR_HOLD: Final = 4
 _QUIET: Final = (b"SELECT", b"BEGIN", b"COMMIT", b"ROLLBACK", b"DELETE", b"FETCH", b"SHOW")
 _WRITES: Final = (b"INSERT", b"UPDATE", b"MERGE", b"COPY", b"CALL")
 _MAY_BE_TEMPORARY: Final = Hints(hinting.TEMPORARY)
+_MAY_BE_HELD: Final = Hints(hinting.CURSOR)
 _UNREADABLE: Final = Hints(hinting.UNREADABLE_SETTING)
 _ANY_STATE: Final = Hints(hinting.VISIBLE_PINS | hinting.ANY_SETTING)
 
@@ -51,9 +52,10 @@ def note(conversation: Conversation, backend: BackendState, request: Request, ta
         conversation.common.watchlist.checked_at = -1e9
         # A search_path that begins with pg_temp makes any new object temporary.
         conversation.notice(_MAY_BE_TEMPORARY, request.sql)
+    elif tag == b"DECLARE CURSOR":
+        _declare(conversation, request)
     elif tag in _SUSPICIONS:
-        if tag != b"DECLARE CURSOR" or request.hints is not None or b"hold" in request.sql.lower():
-            conversation.notice(_SUSPICIONS[tag], request.sql)
+        conversation.notice(_SUSPICIONS[tag], request.sql)
     else:
         _release(conversation, backend, tag)
 
@@ -63,19 +65,25 @@ def _set(conversation: Conversation, request: Request, tag: bytes) -> None:
     conversation.has_unreported_set = True
     if request.sql == state.repeated_set and request.sql:
         return
-    text = hinting.lowered(request.sql)
     if not request.readings & _READ_FOR_SETS and request.sql:
         request.readings |= _READ_FOR_SETS
-        hints = request.hints or hinting.of_sets(text)
+        hints = request.hints or hinting.of_sets(hinting.lowered(request.sql))
         conversation.notice(hints, request.sql)
         state.note_resets(hints.resets)
     elif not request.sql:
         conversation.notice(_UNREADABLE, b"")
     if tag == b"RESET":
-        is_whole = request.hints is None and "--" not in text
-        conversation.has_reset_all = is_whole and _ENDS_IN_RESET_ALL.search(text[-100:]) is not None
-    elif conversation.commands == 1 and _ONLY_A_SET.fullmatch(text):
+        is_last = _ENDS_IN_RESET_ALL.search(hinting.lowered(request.sql[-100:])) is not None
+        conversation.has_reset_all = is_last and request.hints is None and b"--" not in request.sql
+    elif conversation.commands == 1 and _ONLY_A_SET.fullmatch(hinting.lowered(request.sql)):
         conversation.only_set = request.sql
+
+
+def _declare(conversation: Conversation, request: Request) -> None:
+    if request.sql and not request.readings & _READ_FOR_HOLD:
+        request.readings |= _READ_FOR_HOLD
+        if request.hints is not None or b"hold" in request.sql.lower():
+            conversation.notice(_MAY_BE_HELD, request.sql)
 
 
 def _do(conversation: Conversation, request: Request) -> None:
