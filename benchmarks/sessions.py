@@ -45,6 +45,8 @@ COSTS = {
         0.7,
     ),
 }
+TABLES = 5000
+SCRATCH = f"BEGIN;\nCREATE TEMP TABLE scratch (n int) ON COMMIT DROP;\n{READ}COMMIT;"
 
 
 async def _tenants(look: Callable[[], None], url: str) -> float:
@@ -83,6 +85,14 @@ def _cost(work: str, urls: dict[str, str], stateful: str, plain: str, target: fl
     return Figure(work, kept[OURS], "", target, "directly", kept["directly"], more_is_better=True)
 
 
+def _enlarge_catalog(ours: Pooler) -> None:
+    """With a function that makes state, the pooler must also watch the tables that could lead to it."""
+    ours.sql("CREATE FUNCTION locks() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(1)'")
+    with ours.connect() as connection:
+        for n in range(TABLES):
+            connection.execute(f"CREATE TABLE table{n} (id serial PRIMARY KEY)")
+
+
 def run() -> Iterator[Figure]:
     with stage() as (ns, postgres):
         ours = Pooler(ns, postgres, {"pooling": {"maxPoolSize": CONNECTIONS}}).wait_ready()
@@ -112,3 +122,8 @@ def run() -> Iterator[Figure]:
             nameless = {name: f"{url}&application_name=" for name, url in both.items()}
             yield _cost(work, nameless if work == RESETTING else both, *scripts)
         yield _cost(f"{RESETTING}, with an `application_name` to restore", both, *COSTS[RESETTING])
+        _enlarge_catalog(ours)
+        scratch = race(both, functools.partial(pgbench, script=SCRATCH))
+        yield rate(
+            f"A temporary table in each transaction, beside {TABLES:,} tables", scratch, "directly", 0.5
+        )

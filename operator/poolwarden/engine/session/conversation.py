@@ -191,6 +191,7 @@ class Conversation:
         self.has_reset_all = False
         self.has_unreported_set = False
         self.has_moved_sequence = False
+        self.may_change_watchlist = False
         self.may_need_currval = False
         self.is_in_block = False
         self.was_in_block = False
@@ -205,6 +206,10 @@ class Conversation:
         self.judged_by = 0
         self.sums: list[bytes | None] = []
         self.owes_catalog = False
+        # The watchlist's count of changes when the sums were asked for, and whether they have been read
+        # since the last transaction.
+        self.changes_seen = 0
+        self.has_checked = False
         # The answer to the question that checks a login.
         self.admission: Question | None = None
         self.has_bad_settings = False

@@ -135,7 +135,7 @@ def ask_next(conversation: Conversation, now: float) -> bool:
     """Call it between transactions. Returns whether there is something to ask, though perhaps not yet."""
     state, watchlist = conversation.state, conversation.common.watchlist
     flags = state.suspected.flags & (hinting.VISIBLE_PINS if state.pins else hinting.STATE)
-    is_check_due = now - watchlist.checked_at > (
+    is_check_due = not conversation.has_checked and now - watchlist.checked_at > (
         CHECK_FOR_A_NEW_CLIENT if conversation.is_new else CHECK_EVERY
     )
     conversation.is_new = False
@@ -150,6 +150,7 @@ def ask_next(conversation: Conversation, now: float) -> bool:
         # While the list is known to be stale, every client's transaction must be judged by the new one.
         if watchlist.sums == watchlist.read_at_sums and watchlist.checked_at > 0:
             watchlist.checked_at = now
+        conversation.changes_seen = watchlist.changes
         _ask(conversation, Question(_SUMS), watchlist.sums_query())
     else:
         handover.catch_up(conversation)
@@ -211,7 +212,10 @@ def _take_catalog(conversation: Conversation, question: Question, now: float) ->
     else:
         conversation.sums = watchlist.sums = question.rows[0] if question.rows else []
         conversation.owes_catalog = watchlist.sums != watchlist.read_at_sums
-    watchlist.checked_at = -1e9 if conversation.owes_catalog else now
+    conversation.has_checked = True
+    # A change that came while the question was under way is left to the next transaction that ends.
+    is_stale = conversation.owes_catalog or conversation.changes_seen != watchlist.changes
+    watchlist.checked_at = -1e9 if is_stale else now
     if not conversation.owes_catalog and watchlist.words and conversation.judged_by != watchlist.version:
         # The transaction that has just ended was judged by an older list.
         anything = Hints()

@@ -320,6 +320,11 @@ def _end_transaction(conversation: Conversation, backend: BackendState) -> None:
     conversation.was_in_block, conversation.is_in_block = conversation.is_in_block, False
     conversation.commands, conversation.has_run_since_asking = 0, True
     conversation.may_need_currval, conversation.has_moved_sequence = conversation.has_moved_sequence, False
+    conversation.has_checked = False
+    if conversation.may_change_watchlist:
+        # Not sooner, because other connections could not yet see the change.
+        conversation.may_change_watchlist = False
+        conversation.common.watchlist.changed()
     if conversation.portals and not backend.pending and not conversation.is_batch_open:
         conversation.portals.clear()
     if backend.reported is not conversation.settled:

@@ -28,6 +28,7 @@ _RELEASES: Final = {
 _READ_FOR_SETS: Final = 1
 _READ_AS_CODE: Final = 2
 _READ_FOR_HOLD: Final = 4
+_READ_FOR_DEFINITIONS: Final = 8
 _QUIET: Final = (b"SELECT", b"BEGIN", b"COMMIT", b"ROLLBACK", b"DELETE", b"FETCH", b"SHOW")
 _WRITES: Final = (b"INSERT", b"UPDATE", b"MERGE", b"COPY", b"CALL")
 _MAY_BE_TEMPORARY: Final = Hints(hinting.TEMPORARY)
@@ -49,7 +50,7 @@ def note(conversation: Conversation, backend: BackendState, request: Request, ta
     elif tag == b"DO":
         _do(conversation, request)
     elif tag.startswith((b"CREATE", b"ALTER", b"DROP")):
-        conversation.common.watchlist.checked_at = -1e9
+        _define(conversation, request)
         # A search_path that begins with pg_temp makes any new object temporary.
         conversation.notice(_MAY_BE_TEMPORARY, request.sql)
     elif tag == b"DECLARE CURSOR":
@@ -86,12 +87,25 @@ def _declare(conversation: Conversation, request: Request) -> None:
             conversation.notice(_MAY_BE_HELD, request.sql)
 
 
+def _define(conversation: Conversation, request: Request) -> None:
+    if conversation.may_change_watchlist or (request.sql and request.readings & _READ_FOR_DEFINITIONS):
+        return
+    request.readings |= _READ_FOR_DEFINITIONS
+    watchlist = conversation.common.watchlist
+    # A client in session mode does not wait for the catalog to be read, so the list may lack what it has just made.
+    is_ahead = conversation.is_session and watchlist.checked_at < 0
+    conversation.may_change_watchlist = is_ahead or watchlist.may_change_by(request.sql)
+
+
 def _do(conversation: Conversation, request: Request) -> None:
-    conversation.common.watchlist.checked_at = -1e9
+    _define(conversation, request)
     conversation.has_moved_sequence = True
     conversation.notice(_ANY_STATE, request.sql)
     if not request.readings & _READ_AS_CODE:
         request.readings |= _READ_AS_CODE
+        if b"execute" in request.sql.lower():
+            # It may put a definition together at run time.
+            conversation.may_change_watchlist = True
         hints = hinting.of_code(request.sql)
         hints.add(request.hints or hinting.NO_HINTS)
         conversation.notice(hints, request.sql)

@@ -16,6 +16,10 @@ CHECK_FOR_A_NEW_CLIENT: Final = 1.0
 _RETRY_WHEN_FORBIDDEN: Final = 600.0
 _FEW_WORDS: Final = 16
 _WORD: Final = re.compile(r"[\w$\x80-\xff]+")
+# The relay may have kept only the beginning of a longer statement.
+_SURELY_WHOLE: Final = 16384
+_DEFINES: Final = re.compile(r"\b(?:create|alter|drop)\b")
+_DEFINES_CODE: Final = re.compile(r"\b(?:function|procedure|view|rule)\b")
 
 # Objects below this id came with the server (FirstNormalObjectId in PostgreSQL's transam.h).
 _OWN: Final = "oid >= 16384"
@@ -79,6 +83,8 @@ class Watchlist:
         # This rises with each reading, so that a prepared statement knows to look at its text again.
         self.version = 0
         self.checked_at = -1e9
+        # How many transactions through this pod may have changed the list.
+        self.changes = 0
         # The sums as last read, and as they were when `words` was read.
         self.sums: list[bytes | None] = []
         self.read_at_sums: list[bytes | None] = []
@@ -105,6 +111,22 @@ class Watchlist:
                 words[name].add(hints)
         self.words, self.read_at_sums = words, sums
         self.version += 1
+
+    def may_change_by(self, sql: bytes) -> bool:
+        """The list changes only by new code that makes state, or by a definition that names a word of it."""
+        if not 0 < len(sql) < _SURELY_WHOLE:
+            return True
+        text = hinting.lowered(sql)
+        if not _DEFINES.search(text):
+            return False
+        # A dollar sign can be a part of a name, or of the quotes around a body.
+        named = _WORD.findall(f"{text} {text.replace('$', ' ')}")
+        if "extension" in named or any(word in self.words for word in named):
+            return True
+        return _DEFINES_CODE.search(text) is not None and ("\\" in text or hinting.of_code(sql).flags != 0)
+
+    def changed(self) -> None:
+        self.changes, self.checked_at = self.changes + 1, -1e9
 
     def forbidden(self, now: float) -> None:
         self.checked_at, self.read_at_sums = now + _RETRY_WHEN_FORBIDDEN, self.sums
