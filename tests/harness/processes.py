@@ -48,6 +48,11 @@ def cpu_seconds(pod):
     return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in _all_pids(pod)) / 1e9
 
 
+def confine(pod, core):
+    for pid in _all_pids(pod):
+        os.sched_setaffinity(pid, {core})
+
+
 def descriptors(pod):
     return sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in _all_pids(pod))
 
