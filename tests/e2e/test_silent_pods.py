@@ -36,7 +36,7 @@ def crash_looping(p, pod):
         thread.join()
 
 
-@pytest.mark.crowd
+@pytest.mark.alone
 def test_the_share_of_a_pod_that_crash_loops_moves_within_10_s(pooler, own_postgres):
     p = pooler(TWO_PODS, postgres=own_postgres())
     busy, other = p.pods()
@@ -48,7 +48,7 @@ def test_the_share_of_a_pod_that_crash_loops_moves_within_10_s(pooler, own_postg
     assert census.peak <= 77
 
 
-@pytest.mark.crowd
+@pytest.mark.alone
 def test_a_pod_that_hangs_is_out_of_the_service_within_15_s_and_its_share_in_use_within_45(
     pooler, own_postgres
 ):
@@ -69,7 +69,7 @@ def test_a_pod_that_hangs_is_out_of_the_service_within_15_s_and_its_share_in_use
     } == {0}
 
 
-@pytest.mark.crowd
+@pytest.mark.alone
 @pytest.mark.skipif(IPV6, reason="its packet filter names IPv4 subnets")
 def test_a_pod_that_the_operator_cannot_reach_gets_an_even_share_or_stays_out_of_the_service(
     pooler, own_postgres
