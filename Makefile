@@ -18,8 +18,7 @@ NODE_MODULES := tests/e2e/node/node_modules/.package-lock.json
 RUN := tests/lab/run
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.NOTPARALLEL:
-.PHONY: help demo test test-unit test-e2e lint generate lock lab-check lab-up lab-dist lab-down bench chaos fuzz images dist publish
+.PHONY: help demo test test-unit test-engine test-e2e lint generate lock lab-check lab-node lab-up lab-dist lab-down bench chaos fuzz images dist publish
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,15 +26,19 @@ help: ## List these targets
 demo: lab-up ## From nothing to a query through a pooler
 	@$(RUN) tests/lab/demo
 
-test: lab-check lint test-unit ## Lint and every test. Stops the lab afterwards, unless it was already running
-	@$(RUN) true 2>/dev/null || trap 'tests/lab/down' EXIT; $(MAKE) --no-print-directory test-e2e
+# The tests that need no image run while the images are built.
+test: lab-check lint ## Lint and every test. Stops the lab afterwards, unless it was already running
+	@$(RUN) true 2>/dev/null || trap 'tests/lab/down' EXIT; \
+	  $(MAKE) --no-print-directory --jobs 2 --output-sync=line lab-dist test-unit test-e2e
 
 test-unit: $(VENV) ## The tests that need no root and no cluster
 	$(BIN)/pytest tests/unit
 
-test-e2e: lab-dist ## The tests on the lab
-	@tests/lab/extras release
-	$(RUN) pytest tests/e2e -m "not alone and not crowd" -n 3 --dist loadfile
+test-engine: lab-node ## The tests of the engine alone, which need the lab but no image
+	$(RUN) pytest tests/e2e/engine -m "not alone and not crowd" -n 2 --dist loadfile
+
+test-e2e: lab-dist test-engine ## The tests on the lab
+	$(RUN) pytest tests/e2e --ignore tests/e2e/engine -m "not alone and not crowd" -n 3 --dist loadfile
 	$(RUN) pytest tests/e2e -m crowd -n 3 --dist loadfile
 	$(RUN) pytest tests/e2e -m alone
 
@@ -58,13 +61,16 @@ lock: $(VENV) ## Rewrite requirements/ from pyproject.toml
 lab-check:
 	@tests/lab/check
 
-lab-up: lab-check $(VENV) ## Start the lab, or bring it up to date with this checkout
+lab-node: lab-check $(VENV)
 	@tests/lab/up
 	@$(MAKE) --silent $(NODE_MODULES)
+
+lab-up: lab-node ## Start the lab, or bring it up to date with this checkout
 	@tests/lab/deploy
 
-lab-dist: lab-up ## Give the lab the output of `make dist`, for the tests of a release
+lab-dist: lab-up ## Give the lab the output of `make dist` and the last release, for the tests of installs and upgrades
 	@tests/lab/dist
+	@tests/lab/extras release
 
 lab-down: ## Stop the lab and delete its data
 	@tests/lab/down

@@ -16,7 +16,7 @@ def address(pod):
     return pod["status"]["podIP"]
 
 
-def flood(pooler, pod=None, query="SELECT pg_sleep(0.1)"):
+def flood(pooler, pod=None, query="SELECT pg_sleep(0.25)"):
     return Flood([pooler.dsn(host=pod and address(pod), sslmode="require")] * 90, query)
 
 
