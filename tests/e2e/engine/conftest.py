@@ -4,7 +4,9 @@ import contextlib
 
 import pytest
 
+from tests.harness import kube
 from tests.harness.local import LocalPooler
+from tests.harness.namespace import Namespace
 
 
 def _local_poolers(folders, server):
@@ -15,6 +17,14 @@ def _local_poolers(folders, server):
             return stack.enter_context(contextlib.closing(pooler))
 
         yield start
+
+
+@pytest.fixture
+def ns():
+    """For DNS names. It holds no pooler, and the chart may not be installed yet."""
+    namespace = Namespace()
+    yield namespace
+    kube.delete("Namespace", namespace.name)
 
 
 @pytest.fixture(scope="module")
