@@ -35,7 +35,7 @@ test-unit: $(VENV) ## The tests that need no root and no cluster
 	$(BIN)/pytest tests/unit
 
 test-engine: lab-node ## The tests of the engine alone, which need the lab but no image
-	$(RUN) pytest tests/e2e/engine -m "not alone and not crowd" -n 2 --dist loadfile
+	nice $(RUN) pytest tests/e2e/engine -m "not alone and not crowd" -n 2 --dist loadfile
 
 test-e2e: lab-dist test-engine ## The tests on the lab
 	$(RUN) pytest tests/e2e --ignore tests/e2e/engine -m "not alone and not crowd" -n 3 --dist loadfile
