@@ -2,10 +2,12 @@
 
 import contextlib
 import itertools
+import json
 
 import psycopg
 import pytest
 
+from poolwarden.contract.quotas import PRIMARY
 from tests.harness.flood import Census, Flood
 from tests.harness.wait import wait_for
 
@@ -105,6 +107,28 @@ def test_a_quiet_user_is_served_while_a_flood_holds_every_other_connection(share
         assert set(held) <= set(server.sql(sleeping))
         assert not flood.done
     wait_for(lambda: not server.sql(sleeping))
+
+
+def test_a_quiet_user_is_served_by_a_pod_whose_share_is_cut_while_long_queries_fill_it(shared, server):
+    first, *others = shared.addresses()
+
+    def hot(*addresses):
+        dsns = [shared.dsn(shared.roles[0], shared.databases[0], host=each) for each in addresses]
+        return Flood(dsns * 45, "SELECT pg_sleep(40)")
+
+    def share_of_first():
+        (pod,) = (pod for pod in shared.pods() if pod["status"]["podIP"] == first)
+        return json.loads(pod["metadata"]["annotations"]["poolwarden.dev/grant"])["shares"][PRIMARY]
+
+    with Census(server) as census, hot(first) as flood:
+        wait_for(lambda: len(server.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")) == 45)
+        with hot(*others):
+            wait_for(lambda: share_of_first() < 30 and census.latest > 65)
+            for database in shared.databases[:3]:
+                assert shared.sql("SELECT 1", user=shared.roles[1], dbname=database, host=first)
+            assert not flood.done
+    assert census.peak <= 77
+    wait_for(lambda: not server.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
 
 
 def test_capacity_moves_to_the_pod_whose_clients_wait(shared, server):

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from poolwarden.engine.pool import fairness
 from poolwarden.engine.pool.model import BUSY, CLOSING, UNLIMITED, Limit, Pool, Share, Waiter
 from poolwarden.engine.pool.scheduler import Scheduler
 
@@ -61,7 +62,15 @@ class World:
         for client in self.clients:
             client.waits = []
 
+    def resize(self, share, size):
+        before = share.size + share.excess
+        share.size = size
+        share.excess = fairness.excess(share, before)
+        assert share.size + share.excess <= max(before, size)
+
     def _tick(self):
+        for share in self.scheduler.shares:
+            self.resize(share, share.size)
         for pool in self.pools:
             self.scheduler.warm(pool, self.now)
         self.scheduler.trim(self.now, 600)
@@ -92,7 +101,7 @@ class World:
         self.live.add(slot)
         self.logins += 1
         share, limit = slot.tenant.share, slot.tenant.limit
-        assert sum(each.tenant.share is share for each in self.live) <= share.size
+        assert sum(each.tenant.share is share for each in self.live) <= share.size + share.excess
         assert sum(each.tenant.limit is limit for each in self.live) <= limit.size
         assert sum(each.pool is slot.pool for each in self.live) <= slot.pool.max_size
         self.after(LOGIN, self._logged_in, slot)
@@ -150,6 +159,27 @@ def test_a_quiet_user_waits_only_for_its_login_while_others_hold_every_other_con
     quiet = [world.pool(user, 1, think=3) for user in "ab"]
     world.run(20)
     assert max(max(world.waits(pool)) for pool in quiet) < 0.05
+
+
+@pytest.mark.parametrize("size", [4, 10, 19])
+def test_a_share_that_is_cut_under_long_transactions_keeps_its_spare(size):
+    world = World(20)
+    hog = world.pool("hog", 30, work=1000)
+    world.run(1).resize(hog.tenant.share, size)
+    quiet = [world.pool(user, 1, think=3) for user in "ab"]
+    world.run(20)
+    assert max(max(world.waits(pool)) for pool in quiet) < 0.05
+    assert hog.open == 19
+
+
+def test_quiet_users_do_not_keep_a_share_from_shrinking():
+    world = World(20)
+    share = world.pool("hog", 30, work=4).tenant.share
+    world.run(1).resize(share, 5)
+    for user in range(30):
+        world.pool(user, 1, work=0.5)
+    assert len(world.run(7).live) <= 5
+    assert share.excess == 0
 
 
 def test_a_modest_user_beside_a_flood_keeps_its_connections():
@@ -223,7 +253,7 @@ def disturb(world):
     share, pool, client = (dice.choice(each) for each in (scheduler.shares, world.pools, world.clients))
     action = dice.randrange(8)
     if action == 0:
-        share.size = dice.randint(1, 12)
+        world.resize(share, dice.randint(1, 12))
     elif action == 1:
         scheduler.pause(share, not share.is_paused)
     elif action == 2:

@@ -23,6 +23,8 @@ class Seat(Message, frozen=True):
     partners: tuple[str, ...] = ()
     # The connections to leave free for others.
     headroom: int = 0
+    # Whether a pod whose share is cut may keep its spare until it has shrunk.
+    keeps_spare: bool = False
 
 
 class Move(Message, frozen=True):

@@ -11,6 +11,7 @@ from poolwarden.contract.grant import Grant, Seat
 from poolwarden.contract.message import Server
 from poolwarden.contract.quotas import PRIMARY, least_share, user_servers_quota
 from poolwarden.engine.config import Config
+from poolwarden.engine.pool import fairness
 from poolwarden.engine.pool.model import Share
 from poolwarden.engine.pool.scheduler import Scheduler
 from poolwarden.engine.server.allowance import Backing, allowance
@@ -36,6 +37,8 @@ class Upstream:
         # The connections of the pod's share that are not pooled: the health check's, and authQuery's.
         self.overhead = 1
         self.granted = 0
+        # The most that it may have open now, with the overhead.
+        self.usable = 0
         # When a pool last failed to reach it.
         self.failed_at = -1e9
         self.witness = Witness(self.share, reads_limits=quota == PRIMARY)
@@ -51,18 +54,25 @@ class Upstream:
         sighting = witness.tally.latest(now) if state else None
         # A server that hides its connections leaves nothing to go by but the grant.
         is_blind = backing is Backing.ALONE and now < witness.forbidden_until
+        opened = len(self.share.slots) + self.overhead
+        allowed = state.max_connections - state.reserved - witness.seat.headroom if state else 0
         usable, witness.claim = allowance(
             self.granted,
             least=self.overhead + 1,
-            opened=len(self.share.slots) + self.overhead,
+            opened=opened,
             backing=Backing.VOUCHED if is_blind else backing,
             sighting=sighting,
-            allowed=state.max_connections - state.reserved - witness.seat.headroom if state else 0,
+            allowed=allowed,
         )
         if sighting or backing is not Backing.ALONE:
             witness.has_no_room = not witness.claim and not self.share.slots
         self.share.size = 0 if witness.has_no_room else max(0, usable - self.overhead)
         witness.is_urgent = usable < witness.claim and bool(self.share.waiting)
+        has_room = sighting is None or sighting.room(allowed) > opened
+        keeps_spare = witness.seat.keeps_spare and backing is Backing.VOUCHED and has_room
+        self.share.excess = fairness.excess(self.share, self.usable - self.overhead) if keeps_spare else 0
+        self.usable = usable + self.share.excess
+        witness.claim += self.share.excess
 
 
 class Servers:

@@ -111,5 +111,7 @@ def place_of(
             room=max(min(part.room, 0), part.room - sum(max(0, each.claim.committed) for each in unseen))
         )
     stake = stake._replace(short_since=(stake.short_since or now) if part.is_short else 0)
-    seat = Seat(mark, marks, headroom(available, ceiling.total))
+    # A new pod needs the spare if there is no reserve, and a partner that is short counts only what is open.
+    keeps_spare = ceiling.reserve > 0 and not marks
+    seat = Seat(mark, marks, headroom(available, ceiling.total), keeps_spare)
     return Place(stake, partners, seat, outsiders, part, is_unsettled=part.is_short or bool(missed_since))

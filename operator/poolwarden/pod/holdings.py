@@ -32,7 +32,7 @@ def holdings(engine: Engine, wants: Mapping[UserPool, int]) -> dict[str, Holding
         if quota in shares:
             used = len(upstream.share.slots) + (upstream.overhead if shares[quota] else 0)
             wanted = upstream.overhead + coarse(max(of_server[quota], warm[quota]) + 1)
-            found[quota] = Holding(max(shares[quota], used), used, wanted)
+            found[quota] = Holding(max(shares[quota], used, upstream.usable), used, wanted)
     monitor, by_database = engine.servers.primary.monitor, engine.pools.by_limited_database()
     health_role = monitor.connection.role if monitor else None
     for quota in shares.keys() - found.keys():

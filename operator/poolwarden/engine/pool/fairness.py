@@ -29,6 +29,14 @@ def spare(share: Share) -> int:
     return 1 if share.size >= _ROOM_FOR_A_SPARE else 0
 
 
+def excess(share: Share, before: int) -> int:
+    """What keeps the spare while transactions outlast a cut. `before` is the last size with its excess."""
+    if before <= share.size or not spare(share):
+        return 0
+    outlasting = sum([not slot.is_excess for slot in share.slots])
+    return max(0, min(before, outlasting + spare(share)) - share.size)
+
+
 def turn(share: Share) -> float:
     return min(max(_LOGINS_IN_A_TURN * share.login_seconds, _SHORTEST_TURN), _LONGEST_TURN)
 
@@ -52,7 +60,7 @@ def is_at_limit(tenant: Tenant) -> bool:
 
 def has_room(pool: Pool) -> bool:
     share = pool.tenant.share
-    return len(share.slots) < share.size - (spare(share) if pool.open else 0)
+    return len(share.slots) < share.size + (-spare(share) if pool.open else share.excess)
 
 
 def hungry_in_order(share: Share, now: float) -> list[Pool]:

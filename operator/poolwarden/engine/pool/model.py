@@ -19,6 +19,8 @@ class Share:
 
     def __init__(self) -> None:
         self.size = 0
+        # How far a pool that has no connection may go past a size that was cut.
+        self.excess = 0
         self.is_paused = False
         # Every connection that the server may still be counting, the closing ones too.
         self.slots: dict[Slot, None] = {}
@@ -88,6 +90,8 @@ class Slot:
         self.idle_since = 0.0
         self.next_look = 0.0
         self.is_expired = False
+        # Whether it was opened past the share's size.
+        self.is_excess = False
         # The slot that takes this one's place when it has closed.
         self.heir: Slot | None = None
         self.connection: Any = None

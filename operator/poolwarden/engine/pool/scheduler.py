@@ -95,15 +95,15 @@ class Scheduler:
         return self._offer(slot, now, pool.claimed)
 
     def is_due_to_close(self, slot: Slot, now: float) -> bool:
-        return now - slot.born >= slot.pool.lifetime or self._is_unwanted(slot)
+        return now - slot.born >= slot.pool.lifetime or self._is_unwanted(slot, 0)
 
-    def _is_unwanted(self, slot: Slot) -> bool:
+    def _is_unwanted(self, slot: Slot, excess: int) -> bool:
         pool, tenant = slot.pool, slot.tenant
         share = tenant.share
         if slot.is_expired or pool.open > pool.max_size:
             return True
         # A pool with several connections gives one up to make a spare again.
-        size = share.size - (fairness.spare(share) if pool.open > 1 else 0)
+        size = share.size + (-fairness.spare(share) if pool.open > 1 else excess)
         if len(share.slots) > size and self._staying(share) > size:
             return True
         limit = tenant.limit
@@ -129,7 +129,7 @@ class Scheduler:
         slot.pool.opening -= 1
         slot.state, slot.born = BUSY, now
         self._plan_at(now)
-        if self._is_unwanted(slot):
+        if self._is_unwanted(slot, share.excess):
             self.close(slot)
             return None
         return self._offer(slot, now, slot.pool.unclaimed)
@@ -185,8 +185,9 @@ class Scheduler:
         return Slot(pool)
 
     def _open(self, slot: Slot, now: float) -> None:
-        slot.state, slot.born = OPENING, now
-        slot.tenant.share.slots[slot] = None
+        share = slot.tenant.share
+        slot.state, slot.born, slot.is_excess = OPENING, now, len(share.slots) >= share.size
+        share.slots[slot] = None
         self.to_open.append(slot)
 
     def _replace(self, slot: Slot, taker: Pool) -> None:
@@ -210,7 +211,7 @@ class Scheduler:
     def _feed(self, share: Share, now: float) -> None:
         idle = fairness.idle_slots(self.shares)
         has_grown = True
-        while has_grown and (idle or len(share.slots) < share.size):
+        while has_grown and (idle or len(share.slots) < share.size + share.excess):
             has_grown = False
             for pool in fairness.hungry_in_order(share, now):
                 is_limited = fairness.is_at_limit(pool.tenant)
