@@ -69,10 +69,14 @@ start_worker() {
 
 stop_worker() { halt worker; }
 
+# The other two would back off from a lost API server, and hold up the tests that follow.
 stop_apiserver() {
-  touch "$STATE/node/kube-apiserver.hold"
-  # shellcheck disable=SC2016
-  in_node bash -c 'kill -KILL "$(<"$0")"' "$STATE/node/kube-apiserver.pid"
+  local program
+  for program in "$STATE"/node/kube-{apiserver,controller-manager,scheduler}; do
+    touch "$program.hold"
+    # shellcheck disable=SC2016
+    in_node bash -c 'kill -KILL "$(<"$0")"' "$program.pid"
+  done
 }
 
-start_apiserver() { rm -f "$STATE/node/kube-apiserver.hold"; }
+start_apiserver() { rm -f "$STATE"/node/*.hold; }
