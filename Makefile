@@ -18,7 +18,7 @@ NODE_MODULES := tests/e2e/node/node_modules/.package-lock.json
 RUN := tests/lab/run
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: help demo test test-unit test-engine test-e2e lint generate lock lab-check lab-node lab-up lab-dist lab-down bench chaos fuzz images dist publish
+.PHONY: help demo test test-unit test-engine test-e2e test-long lint generate lock lab-check lab-node lab-up lab-dist lab-down bench chaos fuzz images dist publish
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,7 +27,7 @@ demo: lab-up ## From nothing to a query through a pooler
 	@$(RUN) tests/lab/demo
 
 # The tests that need no image run while the images are built.
-test: lab-check lint ## Lint and every test. Stops the lab afterwards, unless it was already running
+test: lab-check lint ## Lint and all but the long tests. Stops the lab afterwards, unless it was already running
 	@$(RUN) true 2>/dev/null || trap 'tests/lab/down' EXIT; \
 	  $(MAKE) --no-print-directory --jobs 2 --output-sync=line lab-dist test-unit test-e2e
 
@@ -35,12 +35,15 @@ test-unit: $(VENV) ## The tests that need no root and no cluster
 	$(BIN)/pytest tests/unit
 
 test-engine: lab-node ## The tests of the engine alone, which need the lab but no image
-	nice $(RUN) pytest tests/e2e/engine -m "not alone and not crowd" -n 2 --dist loadfile
+	nice $(RUN) pytest tests/e2e/engine -n 2 --dist loadfile
 
 test-e2e: lab-dist test-engine ## The tests on the lab
-	$(RUN) pytest tests/e2e --ignore tests/e2e/engine -m "not alone and not crowd" -n 3 --dist loadfile
-	$(RUN) pytest tests/e2e -m crowd -n 3 --dist loadfile
-	$(RUN) pytest tests/e2e -m alone
+	$(RUN) pytest tests/e2e --ignore tests/e2e/engine -m "not (alone or crowd or long)" -n 3 --dist loadfile
+	$(RUN) pytest tests/e2e -m "crowd and not long" -n 2 --dist loadfile
+	$(RUN) pytest tests/e2e -m "alone and not long"
+
+test-long: lab-up ## Larger and mixed forms of some tests, for which `make test` has no time
+	$(RUN) pytest tests/e2e -m long
 
 lint: $(VENV) ## Style, types, import layers, scripts, workflows and the chart
 	$(BIN)/ruff check

@@ -18,7 +18,7 @@ jobs:
           # The upgrade test builds the last release.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo env "PATH=$PATH" make test
+      - run: sudo env "PATH=$PATH" make test test-long
 
   publish:
     needs: test

@@ -30,4 +30,4 @@ jobs:
           # The upgrade test builds the last release.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo --preserve-env=K8S_VERSION,PG_VERSION,LAB_IP_FAMILY env "PATH=$PATH" make test
+      - run: sudo --preserve-env=K8S_VERSION,PG_VERSION,LAB_IP_FAMILY env "PATH=$PATH" make test test-long

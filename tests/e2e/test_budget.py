@@ -156,6 +156,7 @@ def test_a_users_limits_hold_over_all_pods(shared, server):
     shared.change({"users": users})
 
 
+@pytest.mark.long
 def test_200_users_and_200_databases_work_within_a_budget_of_77(shared, server):
     shared.change({"database": {"vcpus": 4}}).wait_settled()
     roles = [*shared.roles, *(server.create_role() for _ in range(190))]

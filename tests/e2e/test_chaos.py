@@ -128,6 +128,7 @@ def worker():
 
 
 @pytest.mark.alone
+@pytest.mark.long
 @pytest.mark.timeout(SECONDS + 600)
 def test_no_acknowledged_commit_is_lost_or_doubled_and_it_ends_ready(worker, pooler, own_postgres):
     rng = random.Random(SEED)

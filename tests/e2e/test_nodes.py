@@ -47,7 +47,7 @@ def test_cancels_cross_nodes_and_a_drain_of_one_cuts_no_transaction(worker, spre
     load.assert_exact()
 
 
-@pytest.mark.parametrize("fate", ["cut off", "killed"])
+@pytest.mark.parametrize("fate", ["cut off", pytest.param("killed", marks=pytest.mark.long)])
 def test_within_60_s_of_losing_the_busy_pods_node_its_locks_are_free_and_the_survivor_has_the_budget(
     worker, spread, fate
 ):

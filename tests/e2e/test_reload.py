@@ -11,10 +11,11 @@ def shared(module_pooler):
     return module_pooler({"database": {"vcpus": 8}})
 
 
-def test_50_changes_in_a_row_cause_no_error_and_no_restart(shared):
+@pytest.mark.parametrize("changes", [10, pytest.param(50, marks=pytest.mark.long)])
+def test_changes_in_a_row_cause_no_error_and_no_restart(shared, changes):
     born = shared.incarnations()
     with Load(shared, short=1, plain=3, asyncpg=2) as load:
-        for n in range(50):
+        for n in range(changes):
             pooling = {"maxPoolSize": 2 + n % 7, "serverLifetime": 1 + n, "maxPreparedStatements": 10 + n}
             shared.patch({"pooling": pooling | {"sessionIsolation": n % 2 == 1}})
             shared.wait_condition("ConfigApplied", True)

@@ -77,8 +77,9 @@ def test_a_wrong_password_from_the_start_is_named_and_heals(pooler, ns):
 
 
 @pytest.mark.timeout(600)
-def test_a_query_straight_after_kubectl_wait_works_20_times_of_20(pooler, ns):
-    for n in range(20):
+@pytest.mark.parametrize("times", [4, pytest.param(20, marks=pytest.mark.long)])
+def test_a_query_straight_after_kubectl_wait_works_every_time(pooler, ns, times):
+    for n in range(times):
         p = pooler(name=f"fresh-{n}", wait=False)
         kube.kubectl("wait", "--for=condition=Ready", f"cpool/{p.name}", "-n", ns.name, "--timeout=60s")
         assert p.sql("SELECT 1") == [(1,)]
